@@ -1,0 +1,20 @@
+/* Messages for the application's log hook. */
+#ifndef GPUMEM_BASE_LOG_H
+#define GPUMEM_BASE_LOG_H
+
+#include <gpumem/types.h>
+
+#include <stdarg.h>
+
+typedef struct logger {
+    void (*hook)(void *context, int level, const char *message); /* NULL drops everything */
+    void *context;
+    int level; /* the highest gpumem_log_level to pass on; 0 for none */
+} logger;
+
+void log_message(const logger *log, gpumem_log_level level, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void log_message_list(const logger *log, gpumem_log_level level, const char *format,
+                      va_list arguments) __attribute__((format(printf, 3, 0)));
+
+#endif

@@ -1,0 +1,33 @@
+/* The configuration's values in the form that devices and pools use. */
+#ifndef GPUMEM_CONFIG_SETTINGS_H
+#define GPUMEM_CONFIG_SETTINGS_H
+
+#include <gpumem/types.h>
+
+#include <stdbool.h>
+
+enum {
+    KIND_COUNT = GPUMEM_KIND_PINNED + 1,
+    MILLION = 1000000
+};
+
+typedef enum heap_choice {
+    HEAP_AUTO,
+    HEAP_PAGED,
+    HEAP_CHUNKED,
+    HEAP_EXCLUSIVE
+} heap_choice;
+
+typedef struct pool_settings {
+    heap_choice heap;
+    bool budget_is_share; /* `budget` is millionths of the pool's capacity, not bytes */
+    uint64_t budget;
+    uint64_t slack; /* millionths of the live peak */
+    bool borrow;
+} pool_settings;
+
+typedef struct device_settings {
+    pool_settings pools[KIND_COUNT];
+} device_settings;
+
+#endif

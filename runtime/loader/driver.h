@@ -1,0 +1,25 @@
+/* An open device of a plugin, with every table at this release's size and nothing required
+ * missing. */
+#ifndef GPUMEM_LOADER_DRIVER_H
+#define GPUMEM_LOADER_DRIVER_H
+
+#include "config/settings.h"
+
+#include <gpumem/plugin.h>
+
+/* Where the plugin has only storage, the other controllers and the queues are the runtime's own.
+ * Optional entries may still be NULL; `paging` is all NULL or complete. */
+typedef struct driver {
+    void *device;       /* what the tables below take as `device` */
+    void *plugin_state; /* the plugin's own object: `device`, unless the runtime stands between */
+    gpumem_device_info info; /* backend, name, uuid, index, total_bytes and the plugin's flags */
+    gpumem_controller controllers[KIND_COUNT];
+    gpumem_memory_properties properties[KIND_COUNT]; /* checked, with the defaults filled in */
+    gpumem_queues queues;
+    gpumem_paging paging;
+    gpumem_status (*free_memory)(void *device, uint64_t *out);
+    const void *(*extension)(void *device, const char *name, uint32_t version);
+    void (*close)(void *device);
+} driver;
+
+#endif
