@@ -1,0 +1,13 @@
+# The public headers.
+pkginclude_HEADERS = \
+	include/gpumem/accounting.h \
+	include/gpumem/buffer.h \
+	include/gpumem/device.h \
+	include/gpumem/gpumem.h \
+	include/gpumem/host.h \
+	include/gpumem/plugin.h \
+	include/gpumem/runtime.h \
+	include/gpumem/status.h \
+	include/gpumem/stream.h \
+	include/gpumem/transfer.h \
+	include/gpumem/types.h

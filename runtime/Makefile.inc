@@ -1,0 +1,29 @@
+# libgpumem. Its objects go through a convenience library so that unit tests can link them too.
+include runtime/base/Makefile.inc
+include runtime/config/Makefile.inc
+include runtime/loader/Makefile.inc
+include runtime/pool/Makefile.inc
+include runtime/objects/Makefile.inc
+include runtime/transfer/Makefile.inc
+include runtime/report/Makefile.inc
+
+noinst_LTLIBRARIES += runtime/libruntime.la
+runtime_libruntime_la_SOURCES = $(runtime_sources)
+runtime_libruntime_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime -DSYSCONFDIR='"$(sysconfdir)"'
+runtime_libruntime_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition $(INIH_CFLAGS) $(LTDL_CFLAGS)
+runtime_libruntime_la_LIBADD = $(INIH_LIBS) $(LTDL_LIBS)
+
+# nodelete: plugins stay loaded for good and keep pointers to the library's functions.
+lib_LTLIBRARIES = runtime/libgpumem.la
+runtime_libgpumem_la_SOURCES =
+runtime_libgpumem_la_LIBADD = runtime/libruntime.la
+runtime_libgpumem_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/runtime/libgpumem.map
+EXTRA_runtime_libgpumem_la_DEPENDENCIES = runtime/libgpumem.map
+EXTRA_DIST += runtime/libgpumem.map
+
+# The library looks for plugins in gpumem/ beside itself, so the build tree gets that shape too.
+noinst_DATA += runtime/plugin-link.stamp
+CLEANFILES += runtime/plugin-link.stamp
+runtime/plugin-link.stamp: runtime/libgpumem.la
+	$(AM_V_at)rm -f runtime/.libs/gpumem && $(LN_S) ../../plugins/.libs runtime/.libs/gpumem && touch $@

@@ -1,0 +1,2 @@
+# gpumem.ini.
+runtime_sources += runtime/config/settings.h

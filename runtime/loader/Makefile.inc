@@ -1,0 +1,2 @@
+# Finding, loading and opening plugins.
+runtime_sources += runtime/loader/driver.h

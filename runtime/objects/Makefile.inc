@@ -1,0 +1,2 @@
+# Runtimes, devices, streams and buffers.
+runtime_sources += runtime/objects/lifecycle.h

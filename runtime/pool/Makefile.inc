@@ -1,0 +1,1 @@
+# The pool manager and its heaps.

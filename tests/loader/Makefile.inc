@@ -1,0 +1,1 @@
+# Tests of plugin loading and device selection.
