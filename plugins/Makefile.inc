@@ -1,1 +1,15 @@
 # The backends.
+
+plugin_LTLIBRARIES += plugins/gpumem-host.la
+plugins_gpumem_host_la_SOURCES = \
+	plugins/host/device.h \
+	plugins/host/paging.c \
+	plugins/host/plugin.c \
+	plugins/host/queues.c \
+	plugins/host/storage.c \
+	plugins/host/stream.c plugins/host/stream.h \
+	plugins/host/system.c plugins/host/system.h \
+	plugins/host/timeline.c plugins/host/timeline.h \
+	plugins/host/visible.c \
+	plugins/host/worker.c plugins/host/worker.h
+plugins_gpumem_host_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

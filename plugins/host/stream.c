@@ -1,0 +1,65 @@
+/* The host's native streams, listed by device so that a foreign handle can be refused. */
+#include "stream.h"
+
+#include "system.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+gpumem_status host_stream_create(struct host_device *device, struct host_stream **out)
+{
+    struct host_stream *stream = calloc(1, sizeof *stream);
+    if (!stream)
+        return host_system_fail(device->services, "calloc", sizeof *stream, ENOMEM);
+    host_worker_init(&stream->worker, device->services);
+    stream->device = device;
+    stream->references = 1;
+
+    pthread_mutex_lock(&device->streams_lock);
+    stream->serial = ++device->stream_serial;
+    stream->next = device->streams;
+    stream->link = &device->streams;
+    if (stream->next)
+        stream->next->link = &stream->next;
+    device->streams = stream;
+    pthread_mutex_unlock(&device->streams_lock);
+    *out = stream;
+    return GPUMEM_OK;
+}
+
+gpumem_status host_stream_find(struct host_device *device, const void *native,
+                               struct host_stream **out)
+{
+    pthread_mutex_lock(&device->streams_lock);
+    struct host_stream *stream = native ? device->streams : device->default_stream;
+    while (native && stream && stream != native)
+        stream = stream->next;
+    if (stream)
+        stream->references++;
+    pthread_mutex_unlock(&device->streams_lock);
+
+    *out = stream;
+    if (!stream)
+        return device->services->fail(GPUMEM_ERROR_INVALID_ARGUMENT,
+                                      "%p is not a stream of this host device; pass NULL or a "
+                                      "handle from gpumem_stream_native",
+                                      native);
+    return GPUMEM_OK;
+}
+
+void host_stream_release(struct host_stream *stream)
+{
+    struct host_device *device = stream->device;
+    pthread_mutex_lock(&device->streams_lock);
+    bool last = --stream->references == 0;
+    if (last) {
+        *stream->link = stream->next;
+        if (stream->next)
+            stream->next->link = stream->link;
+    }
+    pthread_mutex_unlock(&device->streams_lock);
+    if (last) {
+        host_worker_destroy(&stream->worker);
+        free(stream);
+    }
+}

@@ -1,0 +1,45 @@
+/* Memory from the operating system. */
+#include "system.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+uint64_t host_system_page_size(void)
+{
+    return (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+uint64_t host_system_memory_size(void)
+{
+    long pages = sysconf(_SC_PHYS_PAGES);
+    return pages > 0 ? (uint64_t)pages * host_system_page_size() : 0;
+}
+
+gpumem_status host_system_allocate(const gpumem_services *services, gpumem_block *block)
+{
+    void *base = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED)
+        return host_system_fail(services, "mmap", block->size, errno);
+    host_block_place(block, base);
+    return GPUMEM_OK;
+}
+
+void host_system_free(const gpumem_block *block)
+{
+    /* Splitting a mapping fails at vm.max_map_count. The memory can go back all the same. */
+    if (munmap(block->state, block->size) != 0)
+        madvise(block->state, block->size, MADV_DONTNEED);
+}
+
+gpumem_status host_system_fail(const gpumem_services *services, const char *call, uint64_t size,
+                               int error)
+{
+    char text[128];
+    return services->fail(error == ENOMEM ? GPUMEM_ERROR_OUT_OF_MEMORY : GPUMEM_ERROR_DRIVER,
+                          "%s of %" PRIu64 " bytes failed: %s", call, size,
+                          strerror_r(error, text, sizeof text));
+}
