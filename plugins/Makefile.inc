@@ -13,3 +13,29 @@ plugins_gpumem_host_la_SOURCES = \
 	plugins/host/visible.c \
 	plugins/host/worker.c plugins/host/worker.h
 plugins_gpumem_host_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+# What the backends of the CUDA family share.
+common_plugin_sources = \
+	plugins/common/device.c plugins/common/device.h \
+	plugins/common/driver.h \
+	plugins/common/paging.c \
+	plugins/common/queue.h \
+	plugins/common/queues.c \
+	plugins/common/storage.c \
+	plugins/common/timeline.c \
+	plugins/common/transfers.c \
+	plugins/common/visible.c
+
+if ENABLE_CUDA
+pkginclude_HEADERS += include/gpumem/cuda.h
+plugin_LTLIBRARIES += plugins/gpumem-cuda.la
+endif
+plugins_gpumem_cuda_la_SOURCES = \
+	$(common_plugin_sources) \
+	plugins/cuda/device.h \
+	plugins/cuda/driver.c \
+	plugins/cuda/library.c plugins/cuda/library.h \
+	plugins/cuda/plugin.c \
+	plugins/cuda/symbols.h \
+	plugins/cuda/types.h
+plugins_gpumem_cuda_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

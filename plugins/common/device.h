@@ -1,0 +1,56 @@
+/* A device of the CUDA family, the tables that serve it, and the way to call its driver. */
+#ifndef GPU_DEVICE_H
+#define GPU_DEVICE_H
+
+#include "driver.h"
+
+#include <gpumem/plugin.h>
+
+#define GPU_ALIGNMENT UINT64_C(256)
+
+/* A plugin's own device begins with this, and fills it in. */
+struct gpu_device {
+    const gpumem_services *services;
+    const struct gpu_driver *driver;
+    int ordinal;
+    uint64_t block_unit;
+    uint64_t page_unit; /* 0 without virtual memory */
+    bool paging_opt_in;
+    uint64_t max_pitch; /* of a copy of rows */
+};
+
+extern const gpumem_controller gpu_storage;
+extern const gpumem_controller gpu_visible; /* staging, uniform and pinned */
+extern const gpumem_paging gpu_paging;
+extern const gpumem_queues gpu_queues;
+
+gpumem_status gpu_free_memory(void *device, uint64_t *out);
+
+/* Turns a result into a status, and a failure into the thread's error message. */
+gpumem_status gpu_check(const gpumem_services *services, const struct gpu_driver *driver,
+                        struct gpu_result result);
+
+/* Logs a failure, for entries that cannot report one and must keep the thread's message. */
+void gpu_warn(const struct gpu_device *device, struct gpu_result result);
+
+/* A stretch of driver calls with the device current. Each stores its result, and is made only if
+ * all is well so far. */
+struct gpu_scope {
+    const struct gpu_device *device;
+    struct gpu_result result;
+    bool entered;
+    uintptr_t saved;
+};
+
+struct gpu_scope gpu_enter(const struct gpu_device *device);
+
+static inline bool gpu_ok(const struct gpu_scope *scope)
+{
+    return scope->result.code == 0;
+}
+
+/* These end the scope, and pass its result to gpu_check and to gpu_warn. */
+gpumem_status gpu_leave(const struct gpu_scope *scope);
+void gpu_leave_with_warning(const struct gpu_scope *scope);
+
+#endif

@@ -1,0 +1,84 @@
+/* What the shared controllers need from a driver of the CUDA family.
+ *
+ * Addresses are unified: one number names host or device memory. Apart from the first four, each
+ * function is called with its device entered. */
+#ifndef GPU_DRIVER_H
+#define GPU_DRIVER_H
+
+#include <gpumem/status.h>
+
+#include <stdbool.h>
+
+struct gpu_device;
+
+struct gpu_result {
+    int code;         /* the driver's own; 0 is success */
+    const char *call; /* the driver function that gave it */
+};
+
+struct gpu_location {
+    enum {
+        GPU_PAGEABLE, /* or anything else that the driver does not know */
+        GPU_PAGE_LOCKED,
+        GPU_DEVICE_MEMORY
+    } memory;
+    int ordinal; /* of the device that has the memory */
+};
+
+struct gpu_rows {
+    uint64_t to, to_pitch;
+    uint64_t from, from_pitch;
+    uint64_t width, height;
+};
+
+struct gpu_driver {
+    /* OUT_OF_MEMORY, DEVICE_LOST or DRIVER, and INVALID_ARGUMENT for a value that was refused. */
+    gpumem_status (*classify)(int code);
+    const char *(*error_name)(int code);
+    /* Makes the device current on this thread, and `leave` restores what was. */
+    struct gpu_result (*enter)(const struct gpu_device *device, uintptr_t *saved);
+    void (*leave)(uintptr_t saved);
+
+    struct gpu_result (*allocate)(uint64_t size, uint64_t *address);
+    struct gpu_result (*free)(uint64_t address);
+    /* Cached, page-locked and visible to kernels. */
+    struct gpu_result (*allocate_host)(uint64_t size, void **pointer);
+    struct gpu_result (*host_address)(void *pointer, uint64_t *address);
+    struct gpu_result (*free_host)(void *pointer);
+    struct gpu_result (*free_memory)(uint64_t *size);
+    struct gpu_result (*locate)(uint64_t address, struct gpu_location *out);
+
+    /* Needed only by a device with a page_unit. */
+    struct gpu_result (*reserve)(uint64_t size, uint64_t alignment, uint64_t *address);
+    struct gpu_result (*unreserve)(uint64_t address, uint64_t size);
+    struct gpu_result (*create_page)(const struct gpu_device *device, uint64_t size,
+                                     uint64_t *page);
+    struct gpu_result (*destroy_page)(uint64_t page);
+    struct gpu_result (*map)(uint64_t address, uint64_t size, uint64_t page);
+    struct gpu_result (*grant_access)(const struct gpu_device *device, uint64_t address,
+                                      uint64_t size);
+    struct gpu_result (*unmap)(uint64_t address, uint64_t size);
+    bool unmaps_runs; /* one unmap may cover several mappings */
+
+    void *legacy_stream; /* the handle to use for the default stream */
+    struct gpu_result (*create_stream)(void **stream); /* not ordered with the legacy stream */
+    struct gpu_result (*destroy_stream)(void *stream);
+    struct gpu_result (*query_stream)(void *stream, bool *idle);
+    struct gpu_result (*synchronize_stream)(void *stream);
+    /* Optional. */
+    struct gpu_result (*owns_stream)(const struct gpu_device *device, void *stream, bool *owns);
+
+    struct gpu_result (*create_event)(void **event);
+    struct gpu_result (*destroy_event)(void *event);
+    struct gpu_result (*record_event)(void *event, void *stream);
+    struct gpu_result (*query_event)(void *event, bool *complete);
+    struct gpu_result (*synchronize_event)(void *event);
+    struct gpu_result (*wait_event)(void *stream, void *event);
+
+    /* A pageable source has been read on return. */
+    struct gpu_result (*copy)(void *stream, uint64_t to, uint64_t from, uint64_t size);
+    struct gpu_result (*copy_rows)(void *stream, const struct gpu_rows *rows);
+    struct gpu_result (*fill)(void *stream, uint64_t address, uint8_t byte, uint64_t size);
+};
+
+#endif

@@ -1,0 +1,54 @@
+/* A queue: a native stream with a timeline. */
+#ifndef GPU_QUEUE_H
+#define GPU_QUEUE_H
+
+#include "device.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct gpu_mark;
+
+struct gpu_timeline {
+    pthread_mutex_t lock; /* never held across a call that can wait for the device */
+    /* Written under the lock, and read without it to spare the driver a call: */
+    _Atomic uint64_t reached;
+    _Atomic uint64_t signalled;
+    struct gpu_mark *oldest, *newest; /* the signals that are not known to have completed */
+    struct gpu_mark *spare;
+};
+
+struct gpu_queue {
+    const struct gpu_device *device;
+    void *stream;
+    bool owns_stream;
+    uint64_t thread;      /* whose per-thread stream this is; 0 for any other stream */
+    atomic_bool detoured; /* another thread has used the legacy stream in its stead */
+    struct gpu_timeline timeline;
+};
+
+/* The handle through which the calling thread reaches the queue. */
+void *gpu_queue_stream(struct gpu_queue *queue);
+
+/* Sets `idle` only if all of the queue's work has completed. The device is entered. */
+struct gpu_result gpu_queue_query(struct gpu_queue *queue, bool *idle);
+
+void gpu_timeline_init(struct gpu_timeline *timeline);
+void gpu_timeline_destroy(struct gpu_timeline *timeline, const struct gpu_device *device);
+
+/* Entries of gpumem_queues. */
+gpumem_status gpu_queue_signal(void *queue, uint64_t value);
+gpumem_status gpu_queue_poll(void *queue, uint64_t *out);
+gpumem_status gpu_queue_wait(void *queue, uint64_t value, uint64_t timeout_ns);
+gpumem_status gpu_queue_wait_queue(void *queue, void *other, uint64_t value);
+gpumem_status gpu_queue_copy(void *queue, const gpumem_block *to, uint64_t to_offset,
+                             const gpumem_block *from, uint64_t from_offset, uint64_t size);
+gpumem_status gpu_queue_fill(void *queue, const gpumem_block *block, uint64_t offset, uint8_t byte,
+                             uint64_t size);
+gpumem_status gpu_queue_copy_2d(void *queue, const gpumem_copy_2d *copy);
+gpumem_status gpu_queue_write(void *queue, const gpumem_block *block, uint64_t offset,
+                              const void *source, uint64_t size);
+gpumem_status gpu_queue_read(void *queue, void *destination, const gpumem_block *block,
+                             uint64_t offset, uint64_t size);
+
+#endif

@@ -1,0 +1,174 @@
+/* Making queues over new and existing streams, and telling streams apart. */
+#include "queue.h"
+
+#include <stdlib.h>
+
+/* CUDA and HIP agree on these, and 0 also names the legacy stream. Other handles are pointers. */
+enum {
+    LEGACY_HANDLE = 1,
+    PER_THREAD_HANDLE = 2
+};
+
+/* Thread identifiers come round again, and a new thread's stream is not the dead one's. */
+static uint64_t thread_serial(void)
+{
+    static _Atomic uint64_t last;
+    static _Thread_local uint64_t serial;
+    if (serial == 0)
+        serial = atomic_fetch_add(&last, 1) + 1;
+    return serial;
+}
+
+static bool is_foreign(const struct gpu_queue *queue)
+{
+    return queue->thread != 0 && queue->thread != thread_serial();
+}
+
+/* No handle names another thread's default stream. Work on the legacy stream runs behind that
+ * stream's earlier work and ahead of its later work, which is all that a queue promises. */
+void *gpu_queue_stream(struct gpu_queue *queue)
+{
+    if (!is_foreign(queue))
+        return queue->stream;
+    atomic_store(&queue->detoured, true);
+    return queue->device->driver->legacy_stream;
+}
+
+/* A query orders nothing, so neither of those two streams answers for the other. */
+struct gpu_result gpu_queue_query(struct gpu_queue *queue, bool *idle)
+{
+    const struct gpu_driver *driver = queue->device->driver;
+    *idle = false;
+    if (is_foreign(queue))
+        return (struct gpu_result){0};
+    struct gpu_result result = driver->query_stream(queue->stream, idle);
+    if (*idle && atomic_load(&queue->detoured))
+        result = driver->query_stream(driver->legacy_stream, idle);
+    return result;
+}
+
+static struct gpu_queue *new_queue(const struct gpu_device *device)
+{
+    struct gpu_queue *queue = calloc(1, sizeof *queue);
+    if (queue) {
+        queue->device = device;
+        gpu_timeline_init(&queue->timeline);
+    }
+    return queue;
+}
+
+static gpumem_status no_memory(const struct gpu_device *device)
+{
+    return device->services->fail(GPUMEM_ERROR_OUT_OF_MEMORY, "no host memory for a queue");
+}
+
+/* The driver lets a destroyed stream finish its work, and its events stay good. */
+static void queue_retire(void *state)
+{
+    struct gpu_queue *queue = state;
+    if (!queue->owns_stream)
+        return;
+    queue->owns_stream = false;
+    struct gpu_scope scope = gpu_enter(queue->device);
+    if (gpu_ok(&scope))
+        scope.result = queue->device->driver->destroy_stream(queue->stream);
+    gpu_leave_with_warning(&scope);
+}
+
+static void queue_destroy(void *state)
+{
+    struct gpu_queue *queue = state;
+    queue_retire(queue);
+    gpu_timeline_destroy(&queue->timeline, queue->device);
+    free(queue);
+}
+
+static gpumem_status queue_create(void *state, void **out)
+{
+    const struct gpu_device *device = state;
+    struct gpu_queue *queue = new_queue(device);
+    if (!queue)
+        return no_memory(device);
+
+    struct gpu_scope scope = gpu_enter(device);
+    if (gpu_ok(&scope))
+        scope.result = device->driver->create_stream(&queue->stream);
+    gpumem_status status = gpu_leave(&scope);
+    if (status != GPUMEM_OK) {
+        queue_destroy(queue);
+        return status;
+    }
+    queue->owns_stream = true;
+    *out = queue;
+    return GPUMEM_OK;
+}
+
+static gpumem_status check_owner(const struct gpu_device *device, void *native)
+{
+    if ((uintptr_t)native <= PER_THREAD_HANDLE || !device->driver->owns_stream)
+        return GPUMEM_OK;
+    bool owns = false;
+    struct gpu_scope scope = gpu_enter(device);
+    if (gpu_ok(&scope))
+        scope.result = device->driver->owns_stream(device, native, &owns);
+    gpumem_status status = gpu_leave(&scope);
+    if (status == GPUMEM_OK && !owns)
+        return device->services->fail(GPUMEM_ERROR_INVALID_ARGUMENT,
+                                      "stream %p belongs to another context than the one that "
+                                      "gpumem uses on device %d",
+                                      native, device->ordinal);
+    return status;
+}
+
+static gpumem_status queue_wrap(void *state, void *native, void **out)
+{
+    const struct gpu_device *device = state;
+    gpumem_status status = check_owner(device, native);
+    if (status != GPUMEM_OK)
+        return status;
+    struct gpu_queue *queue = new_queue(device);
+    if (!queue)
+        return no_memory(device);
+    queue->stream = (uintptr_t)native <= LEGACY_HANDLE ? device->driver->legacy_stream : native;
+    queue->thread = (uintptr_t)native == PER_THREAD_HANDLE ? thread_serial() : 0;
+    *out = queue;
+    return GPUMEM_OK;
+}
+
+/* Default streams get odd keys, which no pointer to a stream is. */
+static gpumem_status queue_identify(void *state, void *native, uint64_t *key)
+{
+    uintptr_t handle = (uintptr_t)native;
+    (void)state;
+    if (handle <= LEGACY_HANDLE)
+        *key = 1;
+    else if (handle == PER_THREAD_HANDLE)
+        *key = 2 * thread_serial() + 1;
+    else
+        *key = handle;
+    return GPUMEM_OK;
+}
+
+static void *queue_native(void *state)
+{
+    return gpu_queue_stream(state);
+}
+
+const gpumem_queues gpu_queues = {
+    .struct_size = sizeof gpu_queues,
+    .create = queue_create,
+    .destroy = queue_destroy,
+    .signal = gpu_queue_signal,
+    .poll = gpu_queue_poll,
+    .wait = gpu_queue_wait,
+    .wait_queue = gpu_queue_wait_queue,
+    .copy = gpu_queue_copy,
+    .fill = gpu_queue_fill,
+    .copy_2d = gpu_queue_copy_2d,
+    .write = gpu_queue_write,
+    .read = gpu_queue_read,
+    .native = queue_native,
+    .wrap = queue_wrap,
+    .identify = queue_identify,
+    .retire = queue_retire,
+};

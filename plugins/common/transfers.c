@@ -1,0 +1,126 @@
+/* A queue's copies and fills. */
+#include "queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Some drivers copy rows with a kernel, and a launch is limited to this height. */
+#define MAX_ROWS UINT64_C(65535)
+
+/* The driver takes a pageable source of up to this size without waiting for the stream. */
+#define BOUNCE_BYTES (UINT64_C(64) << 10)
+
+static gpumem_status copy_bytes(struct gpu_queue *queue, uint64_t to, uint64_t from, uint64_t size,
+                                bool synchronize)
+{
+    const struct gpu_driver *driver = queue->device->driver;
+    void *stream = gpu_queue_stream(queue);
+    struct gpu_scope scope = gpu_enter(queue->device);
+    if (gpu_ok(&scope))
+        scope.result = driver->copy(stream, to, from, size);
+    if (gpu_ok(&scope) && synchronize)
+        scope.result = driver->synchronize_stream(stream);
+    return gpu_leave(&scope);
+}
+
+gpumem_status gpu_queue_copy(void *state, const gpumem_block *to, uint64_t to_offset,
+                             const gpumem_block *from, uint64_t from_offset, uint64_t size)
+{
+    return copy_bytes(state, to->address + to_offset, from->address + from_offset, size, false);
+}
+
+gpumem_status gpu_queue_read(void *state, void *destination, const gpumem_block *block,
+                             uint64_t offset, uint64_t size)
+{
+    return copy_bytes(state, (uintptr_t)destination, block->address + offset, size, true);
+}
+
+/* The device reads page-locked memory only when the stream gets there, which is too late. */
+static gpumem_status write_page_locked(struct gpu_queue *queue, uint64_t to, const void *source,
+                                       uint64_t size)
+{
+    void *pageable = size <= BOUNCE_BYTES ? malloc(size) : NULL;
+    if (!pageable)
+        return copy_bytes(queue, to, (uintptr_t)source, size, true);
+    memcpy(pageable, source, size);
+    gpumem_status status = copy_bytes(queue, to, (uintptr_t)pageable, size, false);
+    free(pageable);
+    return status;
+}
+
+gpumem_status gpu_queue_write(void *state, const gpumem_block *block, uint64_t offset,
+                              const void *source, uint64_t size)
+{
+    struct gpu_queue *queue = state;
+    const struct gpu_device *device = queue->device;
+    struct gpu_location location = {.memory = GPU_PAGEABLE};
+    uint64_t to = block->address + offset;
+
+    struct gpu_scope scope = gpu_enter(device);
+    if (gpu_ok(&scope))
+        scope.result = device->driver->locate((uintptr_t)source, &location);
+    if (gpu_ok(&scope) && location.memory == GPU_PAGEABLE)
+        scope.result = device->driver->copy(gpu_queue_stream(queue), to, (uintptr_t)source, size);
+    gpumem_status status = gpu_leave(&scope);
+    if (status != GPUMEM_OK || location.memory == GPU_PAGEABLE)
+        return status;
+    if (location.memory == GPU_PAGE_LOCKED)
+        return write_page_locked(queue, to, source, size);
+    return copy_bytes(queue, to, (uintptr_t)source, size, true);
+}
+
+gpumem_status gpu_queue_fill(void *state, const gpumem_block *block, uint64_t offset, uint8_t byte,
+                             uint64_t size)
+{
+    struct gpu_queue *queue = state;
+    struct gpu_scope scope = gpu_enter(queue->device);
+    if (gpu_ok(&scope))
+        scope.result = queue->device->driver->fill(gpu_queue_stream(queue), block->address + offset,
+                                                   byte, size);
+    return gpu_leave(&scope);
+}
+
+static bool takes_pitch(const struct gpu_device *device, uint64_t pitch, uint64_t width)
+{
+    return pitch >= width && pitch <= device->max_pitch;
+}
+
+static struct gpu_result copy_band(const struct gpu_device *device, void *stream,
+                                   const struct gpu_rows *rows)
+{
+    const struct gpu_driver *driver = device->driver;
+    if (takes_pitch(device, rows->to_pitch, rows->width) &&
+        takes_pitch(device, rows->from_pitch, rows->width)) {
+        /* Within a device the driver may refuse a pitch that it did not choose itself. */
+        struct gpu_result result = driver->copy_rows(stream, rows);
+        if (result.code == 0 || driver->classify(result.code) != GPUMEM_ERROR_INVALID_ARGUMENT)
+            return result;
+    }
+    struct gpu_result result = {0};
+    for (uint64_t row = 0; result.code == 0 && row < rows->height; row++)
+        result = driver->copy(stream, rows->to + row * rows->to_pitch,
+                              rows->from + row * rows->from_pitch, rows->width);
+    return result;
+}
+
+gpumem_status gpu_queue_copy_2d(void *state, const gpumem_copy_2d *copy)
+{
+    struct gpu_queue *queue = state;
+    if (copy->to_pitch == copy->width && copy->from_pitch == copy->width)
+        return gpu_queue_copy(queue, copy->to, copy->to_offset, copy->from, copy->from_offset,
+                              copy->width * copy->height);
+
+    struct gpu_scope scope = gpu_enter(queue->device);
+    for (uint64_t row = 0; gpu_ok(&scope) && row < copy->height; row += MAX_ROWS) {
+        struct gpu_rows band = {
+            .to = copy->to->address + copy->to_offset + row * copy->to_pitch,
+            .to_pitch = copy->to_pitch,
+            .from = copy->from->address + copy->from_offset + row * copy->from_pitch,
+            .from_pitch = copy->from_pitch,
+            .width = copy->width,
+            .height = copy->height - row < MAX_ROWS ? copy->height - row : MAX_ROWS,
+        };
+        scope.result = copy_band(queue->device, gpu_queue_stream(queue), &band);
+    }
+    return gpu_leave(&scope);
+}

@@ -1,0 +1,287 @@
+/* The shared controllers' driver table, on the CUDA driver API. */
+#include "device.h"
+
+static const struct cuda_device *cuda_device_of(const struct gpu_device *device)
+{
+    return (const struct cuda_device *)device;
+}
+
+static gpumem_status classify(int code)
+{
+#define CUDA_CASE(name, value) case name:
+    switch (code) {
+        CUDA_STICKY_ERRORS(CUDA_CASE)
+        return GPUMEM_ERROR_DEVICE_LOST;
+    case CUDA_ERROR_OUT_OF_MEMORY:
+        return GPUMEM_ERROR_OUT_OF_MEMORY;
+    case CUDA_ERROR_INVALID_VALUE:
+        return GPUMEM_ERROR_INVALID_ARGUMENT;
+    default:
+        return GPUMEM_ERROR_DRIVER;
+    }
+}
+
+static const char *error_name(int code)
+{
+    const char *name = NULL;
+    cuda_library.cuGetErrorName(code, &name);
+    return name ? name : "an error that the driver does not name";
+}
+
+static struct gpu_result enter(const struct gpu_device *device, uintptr_t *pushed)
+{
+    CUcontext context = cuda_device_of(device)->context;
+    CUcontext current = NULL;
+    struct gpu_result result = CUDA_CALL(cuCtxGetCurrent, &current);
+    *pushed = result.code == CUDA_SUCCESS && current != context;
+    return *pushed ? CUDA_CALL(cuCtxPushCurrent, context) : result;
+}
+
+static void leave(uintptr_t pushed)
+{
+    CUcontext popped = NULL;
+    if (pushed)
+        cuda_library.cuCtxPopCurrent(&popped);
+}
+
+/* ---- Memory ------------------------------------------------------------------------------ */
+
+static struct gpu_result allocate(uint64_t size, uint64_t *address)
+{
+    CUdeviceptr base = 0;
+    struct gpu_result result = CUDA_CALL(cuMemAlloc, &base, size);
+    *address = base;
+    return result;
+}
+
+static struct gpu_result free_device(uint64_t address)
+{
+    return CUDA_CALL(cuMemFree, address);
+}
+
+static struct gpu_result allocate_host(uint64_t size, void **pointer)
+{
+    return CUDA_CALL(cuMemHostAlloc, pointer, size,
+                     CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
+static struct gpu_result host_address(void *pointer, uint64_t *address)
+{
+    CUdeviceptr base = 0;
+    struct gpu_result result = CUDA_CALL(cuMemHostGetDevicePointer, &base, pointer, 0);
+    *address = base;
+    return result;
+}
+
+static struct gpu_result free_host(void *pointer)
+{
+    return CUDA_CALL(cuMemFreeHost, pointer);
+}
+
+static struct gpu_result free_memory(uint64_t *size)
+{
+    size_t available = 0;
+    size_t total = 0;
+    struct gpu_result result = CUDA_CALL(cuMemGetInfo, &available, &total);
+    *size = available;
+    return result;
+}
+
+/* Unlike its singular, this call succeeds on memory that the driver does not know. */
+static struct gpu_result locate(uint64_t address, struct gpu_location *out)
+{
+    unsigned type = 0;
+    CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void *values[] = {&type, &out->ordinal};
+    struct gpu_result result = CUDA_CALL(cuPointerGetAttributes, 2, attributes, values, address);
+    if (type == 0)
+        out->memory = GPU_PAGEABLE;
+    else
+        out->memory = type == CU_MEMORYTYPE_HOST ? GPU_PAGE_LOCKED : GPU_DEVICE_MEMORY;
+    return result;
+}
+
+/* ---- Virtual memory ---------------------------------------------------------------------- */
+
+static struct gpu_result reserve(uint64_t size, uint64_t alignment, uint64_t *address)
+{
+    CUdeviceptr base = 0;
+    struct gpu_result result = CUDA_CALL(cuMemAddressReserve, &base, size, alignment, 0, 0);
+    *address = base;
+    return result;
+}
+
+static struct gpu_result unreserve(uint64_t address, uint64_t size)
+{
+    return CUDA_CALL(cuMemAddressFree, address, size);
+}
+
+static struct gpu_result create_page(const struct gpu_device *device, uint64_t size, uint64_t *page)
+{
+    CUmemAllocationProp properties = cuda_page_properties(device->ordinal);
+    CUmemGenericAllocationHandle handle = 0;
+    struct gpu_result result = CUDA_CALL(cuMemCreate, &handle, size, &properties, 0);
+    *page = handle;
+    return result;
+}
+
+static struct gpu_result destroy_page(uint64_t page)
+{
+    return CUDA_CALL(cuMemRelease, page);
+}
+
+static struct gpu_result map(uint64_t address, uint64_t size, uint64_t page)
+{
+    return CUDA_CALL(cuMemMap, address, size, 0, page, 0);
+}
+
+static struct gpu_result grant_access(const struct gpu_device *common, uint64_t address,
+                                      uint64_t size)
+{
+    const struct cuda_device *device = cuda_device_of(common);
+    return CUDA_CALL(cuMemSetAccess, address, size, device->access, device->access_count);
+}
+
+static struct gpu_result unmap(uint64_t address, uint64_t size)
+{
+    return CUDA_CALL(cuMemUnmap, address, size);
+}
+
+/* ---- Streams and events ------------------------------------------------------------------ */
+
+static struct gpu_result readiness(struct gpu_result result, bool *ready)
+{
+    *ready = result.code == CUDA_SUCCESS;
+    if (result.code == CUDA_ERROR_NOT_READY)
+        result.code = CUDA_SUCCESS;
+    return result;
+}
+
+static struct gpu_result create_stream(void **out)
+{
+    CUstream stream = NULL;
+    struct gpu_result result = CUDA_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    *out = stream;
+    return result;
+}
+
+static struct gpu_result destroy_stream(void *stream)
+{
+    return CUDA_CALL(cuStreamDestroy, stream);
+}
+
+static struct gpu_result query_stream(void *stream, bool *idle)
+{
+    return readiness(CUDA_CALL(cuStreamQuery, stream), idle);
+}
+
+static struct gpu_result synchronize_stream(void *stream)
+{
+    return CUDA_CALL(cuStreamSynchronize, stream);
+}
+
+static struct gpu_result owns_stream(const struct gpu_device *device, void *stream, bool *owns)
+{
+    CUcontext context = NULL;
+    struct gpu_result result = CUDA_CALL(cuStreamGetCtx, stream, &context);
+    *owns = context == cuda_device_of(device)->context;
+    return result;
+}
+
+static struct gpu_result create_event(void **out)
+{
+    CUevent event = NULL;
+    struct gpu_result result = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    *out = event;
+    return result;
+}
+
+static struct gpu_result destroy_event(void *event)
+{
+    return CUDA_CALL(cuEventDestroy, event);
+}
+
+static struct gpu_result record_event(void *event, void *stream)
+{
+    return CUDA_CALL(cuEventRecord, event, stream);
+}
+
+static struct gpu_result query_event(void *event, bool *complete)
+{
+    return readiness(CUDA_CALL(cuEventQuery, event), complete);
+}
+
+static struct gpu_result synchronize_event(void *event)
+{
+    return CUDA_CALL(cuEventSynchronize, event);
+}
+
+static struct gpu_result wait_event(void *stream, void *event)
+{
+    return CUDA_CALL(cuStreamWaitEvent, stream, event, 0);
+}
+
+/* ---- Transfers --------------------------------------------------------------------------- */
+
+static struct gpu_result copy(void *stream, uint64_t to, uint64_t from, uint64_t size)
+{
+    return CUDA_CALL(cuMemcpyAsync, to, from, size, stream);
+}
+
+static struct gpu_result copy_rows(void *stream, const struct gpu_rows *rows)
+{
+    CUDA_MEMCPY2D description = {
+        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .srcDevice = rows->from,
+        .srcPitch = rows->from_pitch,
+        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .dstDevice = rows->to,
+        .dstPitch = rows->to_pitch,
+        .WidthInBytes = rows->width,
+        .Height = rows->height,
+    };
+    return CUDA_CALL(cuMemcpy2DAsync, &description, stream);
+}
+
+static struct gpu_result fill(void *stream, uint64_t address, uint8_t byte, uint64_t size)
+{
+    return CUDA_CALL(cuMemsetD8Async, address, byte, size, stream);
+}
+
+const struct gpu_driver cuda_driver = {
+    .classify = classify,
+    .error_name = error_name,
+    .enter = enter,
+    .leave = leave,
+    .allocate = allocate,
+    .free = free_device,
+    .allocate_host = allocate_host,
+    .host_address = host_address,
+    .free_host = free_host,
+    .free_memory = free_memory,
+    .locate = locate,
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .create_page = create_page,
+    .destroy_page = destroy_page,
+    .map = map,
+    .grant_access = grant_access,
+    .unmap = unmap,
+    .unmaps_runs = true,
+    .legacy_stream = CU_STREAM_LEGACY,
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .query_stream = query_stream,
+    .synchronize_stream = synchronize_stream,
+    .owns_stream = owns_stream,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record_event = record_event,
+    .query_event = query_event,
+    .synchronize_event = synchronize_event,
+    .wait_event = wait_event,
+    .copy = copy,
+    .copy_rows = copy_rows,
+    .fill = fill,
+};
