@@ -1,0 +1,11 @@
+/* The driver functions that tests call besides the plugin's, in the form of CUDA_FUNCTIONS. */
+#ifndef CUDA_TEST_FUNCTIONS_H
+#define CUDA_TEST_FUNCTIONS_H
+
+#include "../../plugins/cuda/types.h"
+
+#define CUDA_TEST_FUNCTIONS(X)                                                                     \
+    X(cuCtxCreate, cuCtxCreate_v2, CUcontext *, unsigned, CUdevice)                                \
+    X(cuCtxDestroy, cuCtxDestroy_v2, CUcontext)
+
+#endif

@@ -1,0 +1,257 @@
+/* Blocks, address reservations, pages and mappings, with the rules for each. */
+#include "core.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define SMALL_BLOCK_LIMIT (UINT64_C(1) << 20)
+#define SMALL_BLOCK_UNIT UINT64_C(512)
+#define EVERY_DEVICE ((1U << FAKE_DEVICE_COUNT) - 1)
+
+struct fake_page {
+    int device;
+    uint64_t size, backing;
+    size_t references; /* its handle and its mappings */
+};
+
+static struct fake_handles pages = {.base = UINT64_C(0x4000000000)};
+
+static struct fake_usage *usage_of(int device)
+{
+    return &fake.devices[device].usage;
+}
+
+static enum fake_error check_owner(int device)
+{
+    if (device != fake_current()->device)
+        return fake_reject(FAKE_INVALID_CONTEXT, "memory of device %d, but device %d is current",
+                           device, fake_current()->device);
+    return FAKE_OK;
+}
+
+static uint64_t footprint(uint64_t size)
+{
+    uint64_t unit = size < SMALL_BLOCK_LIMIT ? SMALL_BLOCK_UNIT : FAKE_GRANULARITY;
+    return (size + unit - 1) & ~(unit - 1);
+}
+
+static bool charge(int device, uint64_t size)
+{
+    uint64_t capacity = fake.devices[device].capacity;
+    if (size > capacity || usage_of(device)->device_bytes > capacity - size)
+        return false;
+    usage_of(device)->device_bytes += size;
+    return true;
+}
+
+enum fake_error fake_allocate(enum fake_region_kind kind, uint64_t size, uint64_t *address)
+{
+    struct fake_region region = {.kind = kind, .size = size, .device = fake_current()->device};
+    struct fake_usage *usage = usage_of(region.device);
+    if (size == 0)
+        return fake_reject(FAKE_INVALID_VALUE, "a size of 0");
+    if (kind == FAKE_HOST_BLOCK) {
+        void *base = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (base == MAP_FAILED)
+            return FAKE_OUT_OF_MEMORY;
+        region.address = (uintptr_t)base;
+        region.access = EVERY_DEVICE;
+        usage->host_bytes += size;
+        usage->host_blocks++;
+    } else {
+        if (footprint(size) < size || !charge(region.device, footprint(size)))
+            return FAKE_OUT_OF_MEMORY;
+        region.address = fake_take_addresses(size, SMALL_BLOCK_UNIT);
+        region.backing = fake_backing_take(footprint(size));
+        region.access = 1U << region.device;
+        usage->blocks++;
+    }
+    *address = fake_region_add(&region)->address;
+    return FAKE_OK;
+}
+
+/* The real call happens to wait for the device. This one does not, so that it hides nothing. */
+enum fake_error fake_free(enum fake_region_kind kind, uint64_t address)
+{
+    struct fake_region *region = fake_region_find(address, 1);
+    if (!region || region->kind != kind || region->address != address)
+        return fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " is not a live allocation", address);
+    enum fake_error error = check_owner(region->device);
+    if (error)
+        return error;
+
+    struct fake_usage *usage = usage_of(region->device);
+    if (kind == FAKE_HOST_BLOCK) {
+        munmap(fake_pointer(address), region->size);
+        usage->host_bytes -= region->size;
+        usage->host_blocks--;
+    } else {
+        fake_backing_drop(region->backing, footprint(region->size));
+        usage->device_bytes -= footprint(region->size);
+        usage->blocks--;
+    }
+    fake_region_remove(region);
+    return FAKE_OK;
+}
+
+static enum fake_error check_granular(uint64_t address, uint64_t size)
+{
+    if (!fake.virtual_memory)
+        return fake_reject(FAKE_NOT_SUPPORTED, "the device has no virtual memory");
+    if (size == 0 || (address | size) % FAKE_GRANULARITY != 0 || size > UINT64_MAX - address)
+        return fake_reject(FAKE_INVALID_VALUE, "%" PRIu64 " bytes at %#" PRIx64 " are misaligned",
+                           size, address);
+    return FAKE_OK;
+}
+
+enum fake_error fake_reserve(uint64_t size, uint64_t alignment, uint64_t *address)
+{
+    enum fake_error error = check_granular(0, size);
+    if (error)
+        return error;
+    if ((alignment & (alignment - 1)) != 0)
+        return fake_reject(FAKE_INVALID_VALUE, "the alignment is no power of two");
+    if (size > fake.reservation_limit)
+        return FAKE_OUT_OF_MEMORY;
+
+    int device = fake_current()->device;
+    *address =
+        fake_take_addresses(size, alignment > FAKE_GRANULARITY ? alignment : FAKE_GRANULARITY);
+    fake_region_add(&(struct fake_region){
+        .kind = FAKE_RESERVATION, .address = *address, .size = size, .device = device});
+    usage_of(device)->address_bytes += size;
+    usage_of(device)->reservations++;
+    return FAKE_OK;
+}
+
+enum fake_error fake_unreserve(uint64_t address, uint64_t size)
+{
+    struct fake_region *reservation = fake_reservation_find(address);
+    if (!reservation || reservation->address != address || reservation->size != size)
+        return fake_reject(FAKE_INVALID_VALUE, "not exactly a live reservation");
+    if (fake_region_find(address, size))
+        return fake_reject(FAKE_INVALID_VALUE, "the reservation still has mappings");
+    enum fake_error error = check_owner(reservation->device);
+    if (error)
+        return error;
+    usage_of(reservation->device)->address_bytes -= size;
+    usage_of(reservation->device)->reservations--;
+    fake_region_remove(reservation);
+    return FAKE_OK;
+}
+
+enum fake_error fake_page_create(int device, uint64_t size, uint64_t *handle)
+{
+    enum fake_error error = check_granular(0, size);
+    if (!error)
+        error = check_owner(device);
+    if (error)
+        return error;
+    if (!charge(device, size))
+        return FAKE_OUT_OF_MEMORY;
+    struct fake_page *page = fake_checked(malloc(sizeof *page));
+    *page = (struct fake_page){device, size, fake_backing_take(size), 1};
+    *handle = fake_handle_add(&pages, page);
+    usage_of(device)->pages++;
+    return FAKE_OK;
+}
+
+static void drop_page(struct fake_page *page)
+{
+    if (--page->references > 0)
+        return;
+    fake_backing_drop(page->backing, page->size);
+    usage_of(page->device)->device_bytes -= page->size;
+    usage_of(page->device)->pages--;
+    free(page);
+}
+
+static enum fake_error use_page(uint64_t handle, struct fake_page **out)
+{
+    *out = fake_handle_find(&pages, handle);
+    if (*out)
+        return check_owner((*out)->device);
+    fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " is not a live page", handle);
+    return FAKE_INVALID_VALUE;
+}
+
+enum fake_error fake_page_release(uint64_t handle)
+{
+    struct fake_page *page = NULL;
+    enum fake_error error = use_page(handle, &page);
+    if (error)
+        return error;
+    fake_handle_remove(&pages, handle);
+    drop_page(page);
+    return FAKE_OK;
+}
+
+enum fake_error fake_map(uint64_t address, uint64_t size, uint64_t handle)
+{
+    struct fake_page *page = NULL;
+    enum fake_error error = check_granular(address, size);
+    if (!error)
+        error = use_page(handle, &page);
+    if (error)
+        return error;
+    if (size != page->size)
+        return fake_reject(FAKE_NOT_SUPPORTED, "a page can only be mapped whole");
+    const struct fake_region *reservation = fake_reservation_find(address);
+    if (!reservation || address + size > reservation->address + reservation->size)
+        return fake_reject(FAKE_INVALID_VALUE, "the range is not within one reservation");
+    if (fake_region_find(address, size))
+        return fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " is mapped already", address);
+
+    fake_region_add(&(struct fake_region){.kind = FAKE_MAPPING,
+                                          .address = address,
+                                          .size = size,
+                                          .device = page->device,
+                                          .backing = page->backing,
+                                          .page = page});
+    page->references++;
+    usage_of(page->device)->mappings++;
+    return FAKE_OK;
+}
+
+static enum fake_error check_whole_mappings(uint64_t address, uint64_t size)
+{
+    enum fake_error error = check_granular(address, size);
+    for (uint64_t end = address + size; !error && address < end;) {
+        const struct fake_region *region = fake_region_find(address, 1);
+        if (!region || region->kind != FAKE_MAPPING)
+            return fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " is not mapped", address);
+        if (region->address != address || region->size > end - address)
+            return fake_reject(FAKE_INVALID_VALUE, "the range has only part of a mapping");
+        error = check_owner(region->device);
+        address += region->size;
+    }
+    return error;
+}
+
+enum fake_error fake_grant(uint64_t address, uint64_t size, int device)
+{
+    enum fake_error error = fake_check_device(device);
+    if (!error)
+        error = check_whole_mappings(address, size);
+    for (uint64_t end = address + size; !error && address < end;) {
+        struct fake_region *region = fake_region_find(address, 1);
+        region->access |= 1U << device;
+        address += region->size;
+    }
+    return error;
+}
+
+enum fake_error fake_unmap(uint64_t address, uint64_t size)
+{
+    enum fake_error error = check_whole_mappings(address, size);
+    for (uint64_t end = address + size; !error && address < end;) {
+        struct fake_region *region = fake_region_find(address, 1);
+        address += region->size;
+        usage_of(region->device)->mappings--;
+        drop_page(region->page);
+        fake_region_remove(region);
+    }
+    return error;
+}
