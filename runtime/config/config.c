@@ -1,0 +1,184 @@
+/* A runtime's configuration: its layers, read and checked. */
+#include "config/config.h"
+
+#include "base/error.h"
+#include "config/file.h"
+#include "config/nearest.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* NULL if it is unset or empty, or if the program runs with raised privileges. */
+static const char *environment(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static gpumem_status add_file(config *self, const char *path)
+{
+    char *origin = strdup(path);
+    if (!origin)
+        return FAIL_NO_HOST_MEMORY("the configuration");
+    self->paths[self->path_count++] = origin;
+    char *text;
+    gpumem_status status = config_file_read(path, &text);
+    if (!status)
+        status = syntax_parse(text, origin, &self->entries);
+    free(text);
+    return status;
+}
+
+/* A directory that this user cannot enter counts as empty: services often inherit such a $HOME. */
+static gpumem_status add_file_if_present(config *self, const char *path)
+{
+    struct stat about;
+    return path && stat(path, &about) == 0 ? add_file(self, path) : GPUMEM_OK;
+}
+
+/* A relative directory is passed over, since the file could then come from anywhere. */
+static gpumem_status add_user_file(config *self)
+{
+    const char *base = environment("XDG_CONFIG_HOME");
+    const char *folder = "";
+    if (!base || *base != '/') {
+        base = environment("HOME");
+        folder = "/.config";
+    }
+    char path[PATH_MAX];
+    if (!base || *base != '/' ||
+        snprintf(path, sizeof path, "%s%s/gpumem/gpumem.ini", base, folder) >= PATH_MAX)
+        return GPUMEM_OK;
+    return add_file_if_present(self, path);
+}
+
+static gpumem_status add_usual_files(config *self, const char *system_path)
+{
+    gpumem_status status = add_file_if_present(self, system_path);
+    if (!status)
+        status = add_user_file(self);
+    const char *named = environment("GPUMEM_CONFIG");
+    if (status || !named)
+        return status;
+    status = add_file(self, named);
+    return status ? FAIL(status, "%s (from $GPUMEM_CONFIG)", gpumem_last_error()) : GPUMEM_OK;
+}
+
+static gpumem_status add_text(config *self, const char *text)
+{
+    if (strnlen(text, CONFIG_SIZE_LIMIT + 1) > CONFIG_SIZE_LIMIT)
+        return FAIL(GPUMEM_ERROR_CONFIG, "config_text must be at most 1 MiB");
+    char *copy = strdup(text);
+    if (!copy)
+        return FAIL_NO_HOST_MEMORY("the configuration");
+    gpumem_status status = syntax_parse(copy, "config_text", &self->entries);
+    free(copy);
+    return status;
+}
+
+static gpumem_status add_layers(config *self, const config_sources *sources)
+{
+    gpumem_status status = sources->only_path ? add_file(self, sources->only_path)
+                                              : add_usual_files(self, sources->system_path);
+    const char *backend = environment("GPUMEM_BACKEND");
+    if (!status && backend)
+        status =
+            entry_list_add(&self->entries, "runtime", "backend", backend, "$GPUMEM_BACKEND", 0);
+    if (!status && sources->text)
+        status = add_text(self, sources->text);
+    return status;
+}
+
+static gpumem_status apply(config *self)
+{
+    size_t count = 0;
+    while (section_rules[count].name)
+        count++;
+    self->sections = calloc(count + 1, sizeof(config_section *));
+    if (!self->sections)
+        return FAIL_NO_HOST_MEMORY("the configuration");
+    for (size_t i = 0; i < count; i++) {
+        const section_rule *rule = &section_rules[i];
+        gpumem_status status =
+            section_create(rule->name, rule->keys, &self->entries, &self->sections[i]);
+        if (status)
+            return status;
+        for (size_t key = 0; rule->keys[key].key; key++)
+            rule->keys[key].store((char *)&self->values + rule->part_offset,
+                                  &self->sections[i]->settings[key].value);
+    }
+    return GPUMEM_OK;
+}
+
+gpumem_status config_load(const config_sources *sources, config *out)
+{
+    *out = (config){0};
+    gpumem_status status = add_layers(out, sources);
+    if (!status)
+        status = apply(out);
+    if (status)
+        config_destroy(out);
+    return status;
+}
+
+void config_destroy(config *self)
+{
+    for (size_t i = 0; self->sections && self->sections[i]; i++)
+        section_destroy(self->sections[i]);
+    free(self->sections);
+    entry_list_clear(&self->entries);
+    for (size_t i = 0; i < self->path_count; i++)
+        free(self->paths[i]);
+    *self = (config){0};
+}
+
+const config_entry *config_backend_entry(const config *self)
+{
+    return section_find(self->sections[0], "backend")->entry;
+}
+
+bool config_owns_section(const char *name)
+{
+    for (const section_rule *rule = section_rules; rule->name; rule++)
+        if (strcmp(rule->name, name) == 0)
+            return true;
+    return false;
+}
+
+void config_visit(const config *self, setting_visitor *visit, void *context)
+{
+    for (size_t i = 0; self->sections[i]; i++)
+        section_visit(self->sections[i], visit, context);
+}
+
+static void warn_if_unknown_section(const config_entry *entry, const char *const *backends,
+                                    const logger *log)
+{
+    nearest search = {.word = entry->section};
+    for (const section_rule *rule = section_rules; rule->name; rule++)
+        nearest_offer(&search, rule->name);
+    for (; *backends; backends++)
+        nearest_offer(&search, *backends);
+    if (search.distance)
+        log_message(log, GPUMEM_LOG_WARNING,
+                    "%s:%u: [%s] is ignored, since it names no section and no backend that was "
+                    "found; the nearest is [%s]",
+                    entry->origin, entry->line, entry->section, search.best);
+}
+
+void config_warn(const config *self, const char *const *backends, const logger *log)
+{
+    for (size_t i = 0; i < self->path_count; i++)
+        log_message(log, GPUMEM_LOG_INFO, "read %s", self->paths[i]);
+    for (size_t i = 0; self->sections[i]; i++)
+        section_warn(self->sections[i], &self->entries, log);
+    const char *previous = "";
+    for (const config_entry *entry = self->entries.first; entry; entry = entry->next) {
+        if (strcmp(entry->section, previous) != 0)
+            warn_if_unknown_section(entry, backends, log);
+        previous = entry->section;
+    }
+}

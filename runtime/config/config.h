@@ -1,0 +1,40 @@
+/* A runtime's configuration: its layers, read and checked. */
+#ifndef GPUMEM_CONFIG_CONFIG_H
+#define GPUMEM_CONFIG_CONFIG_H
+
+#include "config/section.h"
+
+enum {
+    CONFIG_FILE_LIMIT = 3
+};
+
+/* It never changes once loaded. */
+typedef struct config {
+    config_values values;
+    entry_list entries;        /* of every layer, the strongest last; plugins' sections too */
+    config_section **sections; /* one for each of section_rules, then NULL */
+    char *paths[CONFIG_FILE_LIMIT];
+    size_t path_count;
+} config;
+
+/* Each may be NULL. */
+typedef struct config_sources {
+    const char *system_path; /* need not exist */
+    const char *only_path;   /* takes the place of every other file */
+    const char *text;
+} config_sources;
+
+/* A failure leaves nothing to destroy. */
+gpumem_status config_load(const config_sources *sources, config *out);
+void config_destroy(config *self);
+
+/* The entry that chose the backend, or NULL for the default. */
+const config_entry *config_backend_entry(const config *self);
+bool config_owns_section(const char *name);
+void config_visit(const config *self, setting_visitor *visit, void *context);
+
+/* Warns of what has no effect, apart from keys in the sections of `backends`, which ends with NULL:
+ * only a loaded plugin can say what its keys are. */
+void config_warn(const config *self, const char *const *backends, const logger *log);
+
+#endif

@@ -1,0 +1,78 @@
+/* The runtime's own sections and keys. A new key also goes into etc/gpumem.ini and
+ * docs/configuration.md. */
+#include "config/keys.h"
+
+static void store_backend(void *part, const config_value *value)
+{
+    ((config_values *)part)->backend = value->text;
+}
+
+static void store_plugin_path(void *part, const config_value *value)
+{
+    ((config_values *)part)->plugin_path = value->text;
+}
+
+static gpumem_status parse_log(const char *text, config_value *out)
+{
+    /* In the order of gpumem_log_level. */
+    static const char *const levels[] = {"off", "error", "warning", "info", "debug", NULL};
+    return value_choice(text, levels, out);
+}
+
+static void store_log(void *part, const config_value *value)
+{
+    ((config_values *)part)->log_level = (int)value->number;
+}
+
+static const key_rule runtime_keys[] = {
+    {"backend", "auto", value_selector, store_backend},
+    {"plugin_path", "", value_directories, store_plugin_path},
+    {"log", "warning", parse_log, store_log},
+    {0},
+};
+
+static gpumem_status parse_heap(const char *text, config_value *out)
+{
+    /* In the order of heap_choice. */
+    static const char *const heaps[] = {"auto", "paged", "chunked", "exclusive", NULL};
+    return value_choice(text, heaps, out);
+}
+
+static void store_heap(void *part, const config_value *value)
+{
+    ((pool_settings *)part)->heap = (heap_choice)value->number;
+}
+
+static void store_budget(void *part, const config_value *value)
+{
+    pool_settings *pool = part;
+    pool->budget_is_share = value->type == GPUMEM_SETTING_PERCENT;
+    pool->budget = value->number;
+}
+
+static void store_slack(void *part, const config_value *value)
+{
+    ((pool_settings *)part)->slack = value->number;
+}
+
+static void store_borrow(void *part, const config_value *value)
+{
+    ((pool_settings *)part)->borrow = value->number != 0;
+}
+
+static const key_rule pool_keys[] = {
+    {"heap", "auto", parse_heap, store_heap},
+    {"budget", "100%", value_size_or_percent, store_budget},
+    {"slack", "2%", value_percent, store_slack},
+    {"borrow", "on", value_switch, store_borrow},
+    {0},
+};
+
+const section_rule section_rules[] = {
+    {"runtime", runtime_keys, 0},
+    {"storage", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_STORAGE])},
+    {"staging", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_STAGING])},
+    {"uniform", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_UNIFORM])},
+    {"pinned", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_PINNED])},
+    {0},
+};

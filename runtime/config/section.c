@@ -1,0 +1,197 @@
+/* One section's settings in force: its keys' defaults under the entries that name them. */
+#include "config/section.h"
+
+#include "base/error.h"
+#include "config/nearest.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static gpumem_status assign(setting *target, const key_rule *rule, const char *text,
+                            const config_entry *entry)
+{
+    config_value value;
+    gpumem_status status = rule->parse(text, &value);
+    if (status)
+        return status;
+    const char *quote = syntax_quote_for(value.text);
+    char *written;
+    if (asprintf(&written, "%s%s%s", quote, value.text, quote) < 0) {
+        free(value.text);
+        return FAIL_NO_HOST_MEMORY("the configuration");
+    }
+    free(target->value.text);
+    free(target->written);
+    *target = (setting){.key = rule->key, .value = value, .written = written, .entry = entry};
+    return GPUMEM_OK;
+}
+
+static gpumem_status fail_at(gpumem_status status, const config_entry *entry)
+{
+    char line[sizeof ":4294967295"] = "";
+    if (entry->line)
+        (void)snprintf(line, sizeof line, ":%u", entry->line);
+    return FAIL(status, "%s%s: [%s] %s cannot be '%.200s': %s", entry->origin, line, entry->section,
+                entry->key, entry->value, gpumem_last_error());
+}
+
+static gpumem_status resolve(setting *target, const char *section, const key_rule *rule,
+                             const entry_list *entries)
+{
+    for (const config_entry *entry = entries->first; entry; entry = entry->next) {
+        if (strcmp(entry->key, rule->key) != 0 || strcmp(entry->section, section) != 0)
+            continue;
+        gpumem_status status = assign(target, rule, entry->value, entry);
+        if (status)
+            return fail_at(status, entry);
+    }
+    if (target->entry)
+        return GPUMEM_OK;
+    gpumem_status status = assign(target, rule, rule->default_value, NULL);
+    if (status == GPUMEM_ERROR_CONFIG)
+        return FAIL(GPUMEM_ERROR_PLUGIN, "the default of [%s] %s cannot be '%.200s': %s", section,
+                    rule->key, rule->default_value, gpumem_last_error());
+    return status;
+}
+
+gpumem_status section_create(const char *name, const key_rule *keys, const entry_list *entries,
+                             config_section **out)
+{
+    *out = NULL;
+    size_t count = 0;
+    while (keys[count].key)
+        count++;
+    config_section *section = calloc(1, sizeof *section + count * sizeof(setting));
+    if (!section)
+        return FAIL_NO_HOST_MEMORY("the configuration");
+    section->name = name;
+    section->count = count;
+    for (size_t i = 0; i < count; i++) {
+        gpumem_status status = resolve(&section->settings[i], name, &keys[i], entries);
+        if (status) {
+            section_destroy(section);
+            return status;
+        }
+    }
+    *out = section;
+    return GPUMEM_OK;
+}
+
+static gpumem_status rule_for(const gpumem_plugin_setting *declared, key_rule *out)
+{
+    static value_parser *const parsers[] = {
+        [GPUMEM_SETTING_TEXT] = value_text,       [GPUMEM_SETTING_SWITCH] = value_switch,
+        [GPUMEM_SETTING_COUNT] = value_count,     [GPUMEM_SETTING_SIZE] = value_size,
+        [GPUMEM_SETTING_PERCENT] = value_percent,
+    };
+    size_t length = strspn(declared->key, "abcdefghijklmnopqrstuvwxyz0123456789_-.");
+    if (!length || length > NAME_LENGTH_LIMIT || declared->key[length])
+        return FAIL(GPUMEM_ERROR_PLUGIN,
+                    "its key '%.60s' must be 1 to %d lower-case letters, digits, '_', '-' or '.'",
+                    declared->key, NAME_LENGTH_LIMIT);
+    if ((size_t)declared->type >= sizeof parsers / sizeof *parsers)
+        return FAIL(GPUMEM_ERROR_PLUGIN, "its key '%s' has the unknown type %d", declared->key,
+                    (int)declared->type);
+    *out = (key_rule){
+        .key = declared->key,
+        .default_value = declared->default_value ? declared->default_value : "",
+        .parse = parsers[declared->type],
+    };
+    return GPUMEM_OK;
+}
+
+gpumem_status section_create_for_plugin(const char *name, const gpumem_plugin_setting *declared,
+                                        const entry_list *entries, config_section **out)
+{
+    *out = NULL;
+    size_t count = 0;
+    while (declared && declared[count].key)
+        count++;
+    key_rule *keys = calloc(count + 1, sizeof *keys);
+    if (!keys)
+        return FAIL_NO_HOST_MEMORY("the configuration");
+    gpumem_status status = GPUMEM_OK;
+    for (size_t i = 0; i < count && !status; i++)
+        status = rule_for(&declared[i], &keys[i]);
+    if (!status)
+        status = section_create(name, keys, entries, out);
+    free(keys);
+    return status;
+}
+
+void section_destroy(config_section *section)
+{
+    for (size_t i = 0; section && i < section->count; i++) {
+        free(section->settings[i].value.text);
+        free(section->settings[i].written);
+    }
+    free(section);
+}
+
+const setting *section_find(const config_section *section, const char *key)
+{
+    for (size_t i = 0; i < section->count; i++)
+        if (strcmp(section->settings[i].key, key) == 0)
+            return &section->settings[i];
+    return NULL;
+}
+
+void section_visit(const config_section *section, setting_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < section->count; i++) {
+        const setting *each = &section->settings[i];
+        gpumem_setting_info info = {
+            .struct_size = sizeof info,
+            .section = section->name,
+            .key = each->key,
+            .text = each->written,
+            .type = each->value.type,
+            .number = each->value.type == GPUMEM_SETTING_TEXT ? 0 : each->value.number,
+            .origin = each->entry ? each->entry->origin : "default",
+            .line = each->entry ? each->entry->line : 0,
+        };
+        visit(context, &info);
+    }
+}
+
+/* The first of the runtime's sections that has the key, or NULL. */
+static const char *home_of(const char *key)
+{
+    for (const section_rule *rule = section_rules; rule->name; rule++)
+        for (const key_rule *each = rule->keys; each->key; each++)
+            if (strcmp(each->key, key) == 0)
+                return rule->name;
+    return NULL;
+}
+
+static void warn_unknown(const config_section *section, const config_entry *entry,
+                         const logger *log)
+{
+    nearest search = {.word = entry->key};
+    for (size_t i = 0; i < section->count; i++)
+        nearest_offer(&search, section->settings[i].key);
+    const char *home = home_of(entry->key);
+    char advice[2 * NAME_LENGTH_LIMIT] = "this section has no keys";
+    if (home)
+        (void)snprintf(advice, sizeof advice, "it is a key of [%s]", home);
+    else if (search.best)
+        (void)snprintf(advice, sizeof advice, "the nearest known key is '%s'", search.best);
+    log_message(log, GPUMEM_LOG_WARNING, "%s:%u: unknown key '%s' in [%s] is ignored; %s",
+                entry->origin, entry->line, entry->key, section->name, advice);
+}
+
+void section_warn(const config_section *section, const entry_list *entries, const logger *log)
+{
+    for (const config_entry *entry = entries->first; entry; entry = entry->next) {
+        if (strcmp(entry->section, section->name) != 0)
+            continue;
+        const setting *known = section_find(section, entry->key);
+        if (!known)
+            warn_unknown(section, entry, log);
+        else if (known->entry->origin == entry->origin &&
+                 strcmp(known->entry->value, entry->value) != 0)
+            log_message(log, GPUMEM_LOG_WARNING, "%s:%u: [%s] %s is ignored; line %u sets it again",
+                        entry->origin, entry->line, section->name, entry->key, known->entry->line);
+    }
+}

@@ -1,0 +1,28 @@
+/* The kinds of value that a key can take. */
+#ifndef GPUMEM_CONFIG_VALUE_H
+#define GPUMEM_CONFIG_VALUE_H
+
+#include <gpumem/runtime.h>
+
+typedef struct config_value {
+    char *text; /* in its standard spelling; pass it to free() */
+    gpumem_setting_type type;
+    uint64_t number;
+} config_value;
+
+/* A failure leaves nothing to free, and its message gives the cause alone. */
+typedef gpumem_status value_parser(const char *text, config_value *out);
+
+value_parser value_text; /* expands a leading ~/ */
+value_parser value_switch;
+value_parser value_count;
+value_parser value_size;
+value_parser value_percent;
+value_parser value_size_or_percent;
+value_parser value_selector;
+value_parser value_directories; /* absolute, separated by colons; expands ~ */
+
+/* One of `choices`, which ends with NULL. `number` is its position. */
+gpumem_status value_choice(const char *text, const char *const *choices, config_value *out);
+
+#endif
