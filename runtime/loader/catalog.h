@@ -1,0 +1,34 @@
+/* The plugin files that a runtime found. */
+#ifndef GPUMEM_LOADER_CATALOG_H
+#define GPUMEM_LOADER_CATALOG_H
+
+#include "config/config.h"
+#include "loader/backend.h"
+
+#define CATALOG_LAST_RESORT "host"
+
+/* What `auto` does with a backend. */
+typedef enum auto_role {
+    AUTO_HARDWARE,    /* takes its first device that is not software */
+    AUTO_LAST_RESORT, /* takes any device */
+    AUTO_NEVER
+} auto_role;
+
+/* It never changes once made. */
+typedef struct catalog {
+    backend **backends; /* in the order that `auto` tries them, then the rest by name */
+    const char **names; /* the same backends', then NULL */
+    uint32_t count;
+    char *directories; /* those that were searched, for messages */
+} catalog;
+
+/* Takes the setup lock. `settings` and `log` must outlast the catalog. A failure leaves nothing to
+ * destroy. */
+gpumem_status catalog_create(const config *settings, const logger *log, catalog *out);
+void catalog_destroy(catalog *self);
+
+/* Ignores case. A failure is NOT_FOUND, and says where it looked and what it found. */
+gpumem_status catalog_find(const catalog *self, const char *name, backend **out);
+auto_role catalog_role(const backend *found);
+
+#endif

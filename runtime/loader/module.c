@@ -1,0 +1,84 @@
+/* Shared objects, through libltdl. */
+#include "loader/module.h"
+
+#include "base/error.h"
+#include "loader/inspect.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <ltdl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct listing {
+    gpumem_status (*found)(void *context, const char *path);
+    void *context;
+    gpumem_status status;
+} listing;
+
+/* There is no lt_dlexit to match: a driver must never be unloaded. */
+static gpumem_status start_libltdl(void)
+{
+    static bool started;
+    if (!started && lt_dlinit() != 0)
+        return FAIL(GPUMEM_ERROR_PLUGIN, "libltdl cannot start: %s", lt_dlerror());
+    started = true;
+    return GPUMEM_OK;
+}
+
+/* libltdl lists every name in the directory, folders too, and drops its extension. A broken link
+ * is kept, so that its owner is told. */
+static int list_one(const char *stem, void *context)
+{
+    listing *self = context;
+    char path[PATH_MAX];
+    struct stat about;
+    if (snprintf(path, sizeof path, "%s.so", stem) < PATH_MAX && lstat(path, &about) == 0 &&
+        !S_ISDIR(about.st_mode))
+        self->status = self->found(self->context, path);
+    return self->status != GPUMEM_OK;
+}
+
+gpumem_status module_list(const char *directory,
+                          gpumem_status (*found)(void *context, const char *path), void *context)
+{
+    listing self = {.found = found, .context = context, .status = start_libltdl()};
+    if (!self.status)
+        lt_dlforeachfile(directory, list_one, &self);
+    return self.status;
+}
+
+static lt_dlhandle open_privately(const char *path)
+{
+    lt_dladvise advice;
+    if (lt_dladvise_init(&advice) != 0)
+        return NULL;
+    lt_dlhandle module = lt_dladvise_local(&advice) == 0 ? lt_dlopenadvise(path, advice) : NULL;
+    lt_dladvise_destroy(&advice);
+    return module;
+}
+
+gpumem_status module_load(const char *path, plugin_entry **out)
+{
+    gpumem_status status = start_libltdl();
+    if (!status)
+        status = inspect_plugin_file(path);
+    if (status)
+        return status;
+    /* libltdl reports every failure as "file not found", and binds lazily, so that a missing symbol
+     * would end the process at its first call. The system's loader goes first for both reasons. */
+    void *bound = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!bound)
+        return FAIL(GPUMEM_ERROR_PLUGIN, "it cannot be loaded: %s", dlerror());
+    lt_dlhandle module = open_privately(path);
+    dlclose(bound);
+    if (!module)
+        return FAIL(GPUMEM_ERROR_PLUGIN, "libltdl cannot load it: %s", lt_dlerror());
+    *out = (plugin_entry *)lt_dlsym(module, "gpumem_plugin_entry");
+    if (*out)
+        return GPUMEM_OK;
+    lt_dlclose(module);
+    return FAIL(GPUMEM_ERROR_PLUGIN, "it is not a plugin: it does not export gpumem_plugin_entry");
+}

@@ -1,0 +1,200 @@
+/* Choosing a device: gpumem_device_open and gpumem_device_wrap. */
+#include "objects/open_devices.h"
+
+#include "config/selector.h"
+#include "loader/setup_lock.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* One walk through a selector's choices, under the setup lock. */
+typedef struct attempt {
+    gpumem_runtime *runtime;
+    gpumem_device *device;
+    bool stopped; /* a failure was the configuration's, which another choice must not hide */
+    size_t failure_count;
+    gpumem_status status; /* of the last failure */
+    char causes[ERROR_MESSAGE_SIZE];
+} attempt;
+
+static bool is_over(const attempt *self)
+{
+    return self->device || self->stopped;
+}
+
+static void note_failure(attempt *self, const char *name, gpumem_status status,
+                         gpumem_log_level level)
+{
+    size_t used = strlen(self->causes);
+    (void)snprintf(self->causes + used, sizeof self->causes - used, "%s%s: %s", used ? "; " : "",
+                   name, gpumem_last_error());
+    self->failure_count++;
+    self->status = status;
+    self->stopped = self->stopped || status == GPUMEM_ERROR_CONFIG;
+    log_message(&self->runtime->log, level, "%s cannot run: %s", name, gpumem_last_error());
+}
+
+/* The backend's first real GPU; failing that, and if software will do, its first device. */
+static gpumem_status default_index(backend *owner, bool software_will_do, uint32_t *out)
+{
+    gpumem_status status = backend_load(owner);
+    if (status)
+        return status;
+    for (*out = 0; *out < owner->device_count; ++*out) {
+        gpumem_device_info info;
+        status = backend_describe(owner, *out, &info);
+        if (status || !(info.capabilities & GPUMEM_DEVICE_SOFTWARE))
+            return status;
+    }
+    *out = 0;
+    if (software_will_do)
+        return GPUMEM_OK;
+    return FAIL(GPUMEM_ERROR_NOT_FOUND,
+                "it has only software devices, which auto passes over; name it to use one");
+}
+
+static void try_device(attempt *self, backend *owner, uint32_t index)
+{
+    self->device = open_devices_find(owner, index);
+    if (self->device)
+        return;
+    driver opened;
+    gpumem_status status = backend_open(owner, index, &opened);
+    if (!status) {
+        status = open_devices_add(self->runtime, owner, &opened, &self->device);
+        self->stopped = status != GPUMEM_OK;
+    }
+    /* Having no GPU is ordinary. Having one that will not open is worth a warning. */
+    if (status)
+        note_failure(self, owner->name, status,
+                     index < owner->device_count && !self->stopped ? GPUMEM_LOG_WARNING
+                                                                   : GPUMEM_LOG_INFO);
+}
+
+static void try_backend(attempt *self, backend *owner, bool software_will_do)
+{
+    uint32_t index;
+    gpumem_status status = default_index(owner, software_will_do, &index);
+    if (status)
+        note_failure(self, owner->name, status, GPUMEM_LOG_INFO);
+    else
+        try_device(self, owner, index);
+}
+
+static void try_auto(attempt *self)
+{
+    const catalog *plugins = &self->runtime->plugins;
+    bool had_last_resort = false;
+    for (uint32_t i = 0; i < plugins->count && !is_over(self); i++) {
+        auto_role role = catalog_role(plugins->backends[i]);
+        if (role != AUTO_NEVER)
+            try_backend(self, plugins->backends[i], role == AUTO_LAST_RESORT);
+        had_last_resort = had_last_resort || role == AUTO_LAST_RESORT;
+    }
+    if (is_over(self) || had_last_resort)
+        return;
+    backend *missing;
+    note_failure(self, CATALOG_LAST_RESORT, catalog_find(plugins, CATALOG_LAST_RESORT, &missing),
+                 GPUMEM_LOG_INFO);
+}
+
+static void try_choice(attempt *self, const selector_choice *choice)
+{
+    if (strcmp(choice->backend, SELECTOR_AUTO) == 0) {
+        try_auto(self);
+        return;
+    }
+    backend *owner;
+    gpumem_status status = catalog_find(&self->runtime->plugins, choice->backend, &owner);
+    if (status)
+        note_failure(self, choice->backend, status, GPUMEM_LOG_INFO);
+    else if (choice->has_index)
+        try_device(self, owner, choice->index);
+    else
+        try_backend(self, owner, true);
+}
+
+/* Says where a selector that the caller never passed came from. */
+static void describe_origin(const config *settings, char *out, size_t size)
+{
+    const config_entry *entry = config_backend_entry(settings);
+    if (entry && entry->line)
+        (void)snprintf(out, size, " (from %s:%u)", entry->origin, entry->line);
+    else if (entry)
+        (void)snprintf(out, size, " (from %s)", entry->origin);
+}
+
+static gpumem_status open_selected(gpumem_runtime *runtime, const char *given, gpumem_device **out)
+{
+    const char *text = given ? given : runtime->config.values.backend;
+    selector chosen;
+    if (selector_parse(text, &chosen))
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "'%.200s' is not a selector: %s", text,
+                    gpumem_last_error());
+    attempt self = {.runtime = runtime};
+    setup_lock();
+    for (size_t i = 0; i < chosen.count && !is_over(&self); i++)
+        try_choice(&self, &chosen.choices[i]);
+    setup_unlock();
+    *out = self.device;
+    if (self.device)
+        return GPUMEM_OK;
+    char origin[ERROR_MESSAGE_SIZE / 4] = "";
+    if (!given)
+        describe_origin(&runtime->config, origin, sizeof origin);
+    gpumem_status status =
+        self.stopped || self.failure_count == 1 ? self.status : GPUMEM_ERROR_NOT_FOUND;
+    return FAIL(status, "cannot open '%.200s'%s. Tried %s", text, origin, self.causes);
+}
+
+gpumem_status gpumem_device_open(gpumem_runtime *runtime, const char *selector, gpumem_device **out)
+{
+    if (!out)
+        return FAIL_NULL("out");
+    *out = NULL;
+    saved_error earlier;
+    error_save(&earlier);
+    gpumem_status status = runtime_resolve(&runtime);
+    if (!status)
+        status = open_selected(runtime, selector, out);
+    if (!status)
+        error_restore(&earlier);
+    return status;
+}
+
+/* Each call makes a device of its own: only the plugin could tell two `native`s apart. */
+static gpumem_status wrap(gpumem_runtime *runtime, const char *name, const void *native,
+                          gpumem_device **out)
+{
+    backend *owner;
+    gpumem_status status = catalog_find(&runtime->plugins, name, &owner);
+    if (status)
+        return status;
+    driver opened;
+    setup_lock();
+    status = backend_wrap(owner, native, &opened);
+    if (!status)
+        status = open_devices_add(runtime, NULL, &opened, out);
+    setup_unlock();
+    return status;
+}
+
+gpumem_status gpumem_device_wrap(gpumem_runtime *runtime, const char *backend, const void *native,
+                                 gpumem_device **out)
+{
+    if (!out)
+        return FAIL_NULL("out");
+    *out = NULL;
+    if (!backend || !native)
+        return FAIL_NULL(backend ? "native" : "backend");
+    saved_error earlier;
+    error_save(&earlier);
+    gpumem_status status = runtime_resolve(&runtime);
+    if (status)
+        return status;
+    status = wrap(runtime, backend, native, out);
+    if (status)
+        return FAIL(status, "cannot wrap a %.60s device: %s", backend, gpumem_last_error());
+    error_restore(&earlier);
+    return GPUMEM_OK;
+}
