@@ -50,7 +50,7 @@ noinst_DATA =
 dist_doc_DATA = LICENSE
 TESTS =
 CLEANFILES =
-EXTRA_DIST = bootstrap .clang-format
+EXTRA_DIST = bootstrap scripts/lint scripts/packages.sh .clang-format .clang-tidy
 
 include include/Makefile.inc
 include runtime/Makefile.inc
