@@ -23,7 +23,10 @@ static gpumem_status assign(setting *target, const key_rule *rule, const char *t
     }
     free(target->value.text);
     free(target->written);
-    *target = (setting){.key = rule->key, .value = value, .written = written, .entry = entry};
+    target->key = rule->key;
+    target->value = value;
+    target->written = written;
+    target->entry = entry;
     return GPUMEM_OK;
 }
 
