@@ -1,0 +1,41 @@
+/* The constants, sizes and offsets that must agree between the plugin's CUDA types and cuda.h.
+ * Include one of those two first. */
+#ifndef CUDA_HEADER_FACTS_H
+#define CUDA_HEADER_FACTS_H
+
+#include "../../plugins/cuda/symbols.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct fact {
+    const char *name; /* NULL ends a list */
+    uint64_t value;
+};
+
+/* clang-format off */
+#define FACT(expression) {#expression, (uint64_t)(expression)},
+#define CONSTANT_FACT(name, value) {#name, (uint64_t)(name)},
+#define FIELD_FACTS(type, field) FACT(offsetof(type, field)) FACT(sizeof(((type *)0)->field))
+
+#define CUDA_FACTS \
+    CUDA_ERRORS(CONSTANT_FACT) CUDA_STICKY_ERRORS(CONSTANT_FACT) CUDA_CONSTANTS(CONSTANT_FACT) \
+    FACT(CU_STREAM_LEGACY) FACT(CU_STREAM_PER_THREAD) \
+    FACT(sizeof(CUresult)) FACT(sizeof(CUdevice)) FACT(sizeof(CUdeviceptr)) FACT(sizeof(CUuuid)) \
+    FACT(sizeof(CUdevice_attribute)) FACT(sizeof(CUpointer_attribute)) \
+    FACT(sizeof(CUmemAllocationGranularity_flags)) FACT(sizeof(CUmemGenericAllocationHandle)) \
+    FIELD_FACTS(CUmemLocation, type) FIELD_FACTS(CUmemLocation, id) \
+    FACT(sizeof(CUmemAllocationProp)) FIELD_FACTS(CUmemAllocationProp, type) \
+    FIELD_FACTS(CUmemAllocationProp, location) FIELD_FACTS(CUmemAllocationProp, allocFlags) \
+    FACT(sizeof(CUmemAccessDesc)) FIELD_FACTS(CUmemAccessDesc, location) \
+    FIELD_FACTS(CUmemAccessDesc, flags) FACT(sizeof(CUDA_MEMCPY2D)) \
+    FIELD_FACTS(CUDA_MEMCPY2D, srcMemoryType) FIELD_FACTS(CUDA_MEMCPY2D, dstMemoryType) \
+    FIELD_FACTS(CUDA_MEMCPY2D, srcDevice) FIELD_FACTS(CUDA_MEMCPY2D, dstDevice) \
+    FIELD_FACTS(CUDA_MEMCPY2D, srcPitch) FIELD_FACTS(CUDA_MEMCPY2D, dstPitch) \
+    FIELD_FACTS(CUDA_MEMCPY2D, WidthInBytes) FIELD_FACTS(CUDA_MEMCPY2D, Height) \
+    {NULL, 0}
+/* clang-format on */
+
+extern const struct fact own_facts[];
+
+#endif
