@@ -25,7 +25,6 @@ static inline struct CUstream_st *gpumem_cuda_stream(const gpumem_stream *stream
 /* The buffer's address as a kernel's argument. */
 static inline void *gpumem_cuda_pointer(const gpumem_buffer *buffer)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (void *)(uintptr_t)gpumem_buffer_address(buffer);
 }
 

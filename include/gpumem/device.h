@@ -32,8 +32,8 @@ typedef struct gpumem_device_info {
 GPUMEM_API gpumem_status gpumem_device_open(gpumem_runtime *runtime, const char *selector,
                                             gpumem_device **out);
 
-/* Manages a device that the application set up. The backend's header says what `native` points
- * to. */
+/* Manages a device that the application set up, with new pools on each call. The backend's header
+ * says what `native` points to. */
 GPUMEM_API gpumem_status gpumem_device_wrap(gpumem_runtime *runtime, const char *backend,
                                             const void *native, gpumem_device **out);
 GPUMEM_API gpumem_device *gpumem_device_retain(gpumem_device *device);

@@ -189,10 +189,11 @@ typedef struct gpumem_queues {
     gpumem_status (*signal)(void *queue, uint64_t value);
     /* The highest value reached. */
     gpumem_status (*poll)(void *queue, uint64_t *out);
-    /* Blocks until a value that was signalled is reached. May return TIMEOUT with no message. */
+    /* Blocks until the timeline is at `value` or past it. Here and in wait_queue, that value or a
+     * higher one was signalled. May return TIMEOUT with no message. */
     gpumem_status (*wait)(void *queue, uint64_t value, uint64_t timeout_ns);
-    /* Holds back later work until `other`, a queue of the same device, reaches a value that was
-     * signalled. `other` may be destroyed as soon as it has reached that value. */
+    /* Holds back later work until `other`, a queue of the same device, reaches `value`. `other`
+     * may be destroyed as soon as it has. */
     gpumem_status (*wait_queue)(void *queue, void *other, uint64_t value);
 
     /* Between blocks of any kinds, at any offsets. The ranges do not overlap. */

@@ -1,8 +1,19 @@
 # Runtimes, devices, streams and buffers.
-runtime_sources += runtime/objects/lifecycle.h
 runtime_sources += \
+	runtime/objects/accounting.c \
+	runtime/objects/address.c \
+	runtime/objects/allocate.c \
+	runtime/objects/allocate.h \
+	runtime/objects/buffer.c \
+	runtime/objects/buffer.h \
+	runtime/objects/counted.h \
+	runtime/objects/device.c \
+	runtime/objects/device.h \
+	runtime/objects/lifecycle.h \
 	runtime/objects/open_devices.c \
 	runtime/objects/open_devices.h \
 	runtime/objects/runtime.c \
 	runtime/objects/runtime.h \
-	runtime/objects/select.c
+	runtime/objects/select.c \
+	runtime/objects/stream.c \
+	runtime/objects/stream.h

@@ -1,1 +1,3 @@
 # Transfers.
+runtime_sources += \
+	runtime/transfer/transfer.c

@@ -1,0 +1,218 @@
+/* Owning memory through a bare address: leak, adopt, find, malloc and free. */
+#include "base/error.h"
+#include "objects/allocate.h"
+#include "objects/buffer.h"
+#include "pool/details.h"
+
+#include <inttypes.h>
+
+static gpumem_status check_addresses(const gpumem_device *device, const char *caller)
+{
+    if (device_has_addresses(device))
+        return GPUMEM_OK;
+    return FAIL(GPUMEM_ERROR_UNSUPPORTED,
+                "%s: buffers of the %s backend have no addresses; hold them by their handles",
+                caller, device->driver.info.backend);
+}
+
+/* Passes one reference to the registry. */
+static gpumem_status enter(range *root)
+{
+    lane *lane = root->lane;
+    spin_acquire(&lane->lock);
+    bool has_room = registry_grow(&lane->registry);
+    if (has_room)
+        registry_add(&lane->registry, root);
+    spin_release(&lane->lock);
+    return has_room ? GPUMEM_OK : FAIL_NO_HOST_MEMORY("the table of addresses");
+}
+
+gpumem_status gpumem_buffer_leak(gpumem_buffer *buffer, uint64_t *address)
+{
+    if (address)
+        *address = 0;
+    if (!buffer || !address)
+        return FAIL_NULL(buffer ? "address" : "buffer");
+    gpumem_status status = check_addresses(device_of(buffer->lane), __func__);
+    if (status)
+        return status;
+    if (!gpumem_buffer_is_unique(buffer))
+        return FAIL(
+            GPUMEM_ERROR_BAD_STATE,
+            "cannot leak a buffer that other references or slices share; release them first");
+    range *root = buffer_root(buffer);
+    uint64_t start = root->address;
+    if (buffer->address != start)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT,
+                    "cannot leak a slice that starts %" PRIu64 " bytes into its allocation",
+                    buffer->address - start);
+    if (root->state == RANGE_EMPTY) {
+        gpumem_buffer_release(buffer);
+        return GPUMEM_OK;
+    }
+    bool is_slice = buffer != root;
+    if ((status = enter(root)))
+        return status;
+    if (is_slice)
+        lane_release(buffer->lane, buffer); /* its reference to the root is the registry's now */
+    *address = start;
+    return GPUMEM_OK;
+}
+
+/* Finds a registered buffer in any lane of the device, and returns with that lane locked. */
+static gpumem_status lock_registered(gpumem_device *device, uint64_t address, bool inner,
+                                     range **out)
+{
+    bool searched = true;
+    *out = NULL;
+    pthread_mutex_lock(&device->manager.lock);
+    for (int kind = 0; kind < KIND_COUNT && searched && !*out; kind++) {
+        for (lane *lane = pool_first_lane(&device->manager.pools[kind]); lane && searched && !*out;
+             lane = pool_next_lane(lane)) {
+            spin_acquire(&lane->lock);
+            if (inner)
+                searched = registry_find_around(&lane->registry, address, out);
+            else
+                *out = registry_find(&lane->registry, address);
+            if (!*out)
+                spin_release(&lane->lock);
+        }
+    }
+    pthread_mutex_unlock(&device->manager.lock);
+    if (*out)
+        return GPUMEM_OK;
+    if (!searched)
+        return FAIL_NO_HOST_MEMORY("the table of addresses");
+    return FAIL(GPUMEM_ERROR_NOT_FOUND,
+                "0x%" PRIx64 " is not %s a leaked or malloc'd allocation of %s:%u; it may have "
+                "been freed or adopted already",
+                address, inner ? "within" : "the start of", device->driver.info.backend,
+                device->driver.info.index);
+}
+
+static gpumem_status check_lookup(gpumem_device *device, gpumem_buffer **out, const char *caller)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !out)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "%s: %s is NULL", caller,
+                    device ? "out" : "device");
+    return check_addresses(device, caller);
+}
+
+gpumem_status gpumem_buffer_adopt(gpumem_device *device, uint64_t address, uint64_t size,
+                                  gpumem_buffer **out)
+{
+    gpumem_status status = check_lookup(device, out, __func__);
+    if (status)
+        return status;
+    if (!address && !size)
+        return buffer_make_homeless(device, out);
+    range *root;
+    if ((status = lock_registered(device, address, false, &root)))
+        return status;
+
+    /* An allocation's size never changes, so a smaller one is a slice of it. */
+    lane *lane = root->lane;
+    status = buffer_check_range(root, 0, size, "the size to adopt");
+    if (!status && size < root->size)
+        status = lane_make_slice(lane, root, address, size, out);
+    else if (!status)
+        *out = root;
+    if (!status)
+        registry_remove(&lane->registry, root);
+    spin_release(&lane->lock);
+    return status;
+}
+
+gpumem_status gpumem_buffer_find(gpumem_device *device, uint64_t address, gpumem_buffer **out)
+{
+    gpumem_status status = check_lookup(device, out, __func__);
+    if (status || (status = lock_registered(device, address, true, out)))
+        return status;
+    spin_release(&gpumem_buffer_retain(*out)->lane->lock);
+    return GPUMEM_OK;
+}
+
+static void *pointer_to(const range *buffer)
+{
+    return (void *)(uintptr_t)buffer->address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+__attribute__((noinline)) static gpumem_status malloc_slowly(gpumem_stream *stream, uint64_t size,
+                                                             void **out)
+{
+    if (out)
+        *out = NULL;
+    if (!stream || !out)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "gpumem_malloc: %s is NULL",
+                    stream ? "out" : "stream");
+    range *buffer = NULL;
+    gpumem_status status = check_addresses(stream->device, "gpumem_malloc");
+    if (status || !size || (status = allocate(stream, size, &(gpumem_alloc_options){0}, &buffer)))
+        return status;
+    void *pointer = pointer_to(buffer);
+    if ((status = enter(buffer)))
+        gpumem_buffer_release(buffer);
+    else
+        *out = pointer;
+    return status;
+}
+
+/* On a backend without addresses the registry never has room. */
+gpumem_status gpumem_malloc(gpumem_stream *stream, uint64_t size, void **out)
+{
+    if (LIKELY(stream && out && size - 1 < LARGEST_EXTENT)) {
+        lane *lane = stream_storage(stream);
+        spin_acquire(&lane->lock);
+        range *taken = registry_has_room(&lane->registry) ? lane_take_warm(lane, size) : NULL;
+        if (LIKELY(taken)) {
+            registry_add(&lane->registry, taken);
+            *out = pointer_to(taken);
+        }
+        spin_release(&lane->lock);
+        if (LIKELY(taken))
+            return GPUMEM_OK;
+    }
+    return malloc_slowly(stream, size, out);
+}
+
+__attribute__((noinline)) static gpumem_status free_elsewhere(gpumem_stream *stream,
+                                                              uint64_t address)
+{
+    range *root;
+    gpumem_status status = check_addresses(stream->device, "gpumem_free");
+    if (status || (status = lock_registered(stream->device, address, false, &root)))
+        return status;
+    lane *lane = root->lane;
+    timeline *user = stream_timeline(stream);
+    bool recorded = user == lane->timeline || details_add_use(lane, root, user);
+    if (recorded)
+        registry_remove(&lane->registry, root);
+    spin_release(&lane->lock);
+    if (!recorded)
+        return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
+    gpumem_buffer_release(root);
+    return GPUMEM_OK;
+}
+
+gpumem_status gpumem_free(gpumem_stream *stream, void *pointer)
+{
+    if (!pointer)
+        return GPUMEM_OK;
+    if (!stream)
+        return FAIL_NULL("stream");
+    lane *lane = stream_storage(stream);
+    spin_acquire(&lane->lock);
+    range *root = registry_take(&lane->registry, (uintptr_t)pointer);
+    bool warm = root && atomic_load_explicit(&root->references, memory_order_acquire) == 1 &&
+                lane_can_put_warm(lane, root);
+    if (LIKELY(warm))
+        lane_put_warm(lane, root);
+    spin_release(&lane->lock);
+    if (UNLIKELY(!root))
+        return free_elsewhere(stream, (uintptr_t)pointer);
+    if (UNLIKELY(!warm))
+        gpumem_buffer_release(root);
+    return GPUMEM_OK;
+}

@@ -1,0 +1,16 @@
+/* Allocation, for the calls that are built on it. */
+#ifndef GPUMEM_OBJECTS_ALLOCATE_H
+#define GPUMEM_OBJECTS_ALLOCATE_H
+
+#include "objects/stream.h"
+
+#include <gpumem/buffer.h>
+
+/* Copies the caller's options, which may be NULL, and checks them. */
+gpumem_status allocate_read_options(const gpumem_alloc_options *theirs, gpumem_alloc_options *ours);
+
+/* Everything that an allocation with checked options may take, beyond the warm path. */
+gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_options *options,
+                       gpumem_buffer **out);
+
+#endif

@@ -1,0 +1,200 @@
+/* A buffer's life after its allocation: references, slices, uses and queries. */
+#include "objects/buffer.h"
+
+#include "base/error.h"
+#include "pool/details.h"
+
+#include <gpumem/buffer.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+gpumem_buffer *gpumem_buffer_retain(gpumem_buffer *buffer)
+{
+    if (buffer)
+        atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+    return buffer;
+}
+
+/* A sole holder has nobody to race with, which saves the warm path an atomic operation. */
+static inline bool drop_reference(range *buffer)
+{
+    return atomic_load_explicit(&buffer->references, memory_order_acquire) == 1 ||
+           atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) == 1;
+}
+
+__attribute__((noinline)) static void release_slowly(range *buffer)
+{
+    lane *lane = buffer->lane;
+    if (!lane->member) {
+        free(buffer);
+        device_release_without_waiting(device_of(lane));
+        return;
+    }
+    /* A slice shares its parent's lane, so it is never the last handle there. */
+    if (buffer->state == RANGE_SLICE) {
+        range *parent = buffer->parent;
+        lane_release(lane, buffer);
+        if (!drop_reference(parent))
+            return;
+        buffer = parent;
+    }
+    if (lane_release(lane, buffer))
+        stream_lane_emptied(lane);
+}
+
+void gpumem_buffer_release(gpumem_buffer *buffer)
+{
+    if (!buffer || !drop_reference(buffer))
+        return;
+    lane *lane = buffer->lane;
+    if (LIKELY(buffer->state == RANGE_LIVE && !buffer->details && spin_try_acquire(&lane->lock))) {
+        if (LIKELY(lane_can_put_warm(lane, buffer))) {
+            lane_put_warm(lane, buffer);
+            spin_release(&lane->lock);
+            return;
+        }
+        spin_release(&lane->lock);
+    }
+    release_slowly(buffer);
+}
+
+gpumem_status buffer_check_range(const range *buffer, uint64_t offset, uint64_t size,
+                                 const char *what)
+{
+    if (offset <= buffer->size && size <= buffer->size - offset)
+        return GPUMEM_OK;
+    return FAIL(GPUMEM_ERROR_OUT_OF_BOUNDS,
+                "%s, %" PRIu64 " bytes at offset %" PRIu64 ", does not fit a buffer of %" PRIu64
+                " bytes",
+                what, size, offset, buffer->size);
+}
+
+gpumem_status buffer_check_device(const range *buffer, const gpumem_stream *stream)
+{
+    const gpumem_device *own = device_of(buffer->lane);
+    if (own == stream->device)
+        return health_check(buffer->lane->health);
+    return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT,
+                "the buffer is on %s:%u but the stream is on another device, %s:%u",
+                own->driver.info.backend, own->driver.info.index,
+                stream->device->driver.info.backend, stream->device->driver.info.index);
+}
+
+gpumem_status buffer_use(range *buffer, gpumem_stream *stream, bool order)
+{
+    range *root = buffer_root(buffer);
+    lane *lane = root->lane;
+    timeline *user = stream_timeline(stream);
+    if (user == lane->timeline || root->state == RANGE_EMPTY)
+        return GPUMEM_OK;
+
+    spin_acquire(&lane->lock);
+    use *record = details_add_use(lane, root, user);
+    bool ordered = record && record->ordered;
+    uint64_t previous_tenant = root->tag;
+    spin_release(&lane->lock);
+    if (!record)
+        return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
+    if (ordered || !order)
+        return GPUMEM_OK;
+
+    gpumem_status status = timeline_follow(user, lane->timeline, previous_tenant);
+    if (!status) {
+        spin_acquire(&lane->lock);
+        record->ordered = true;
+        spin_release(&lane->lock);
+    }
+    return status;
+}
+
+gpumem_status gpumem_buffer_use(gpumem_buffer *buffer, gpumem_stream *stream)
+{
+    if (!buffer || !stream)
+        return FAIL_NULL(buffer ? "stream" : "buffer");
+    gpumem_status status = buffer_check_device(buffer, stream);
+    return status ? status : buffer_use(buffer, stream, true);
+}
+
+gpumem_status gpumem_buffer_record_use(gpumem_buffer *buffer, gpumem_stream *stream)
+{
+    if (!buffer || !stream)
+        return FAIL_NULL(buffer ? "stream" : "buffer");
+    gpumem_status status = buffer_check_device(buffer, stream);
+    return status ? status : buffer_use(buffer, stream, false);
+}
+
+gpumem_status buffer_make_homeless(gpumem_device *device, range **out)
+{
+    range *empty = calloc(1, sizeof *empty);
+    if (!empty)
+        return FAIL_NO_HOST_MEMORY("a buffer's record");
+    lane_make_buffer(&device->manager.pools[GPUMEM_KIND_STORAGE].common, empty, RANGE_EMPTY, 0);
+    gpumem_device_retain(device);
+    *out = empty;
+    return GPUMEM_OK;
+}
+
+gpumem_status gpumem_buffer_slice(gpumem_buffer *buffer, uint64_t offset, uint64_t size,
+                                  gpumem_buffer **out)
+{
+    if (out)
+        *out = NULL;
+    if (!buffer || !out)
+        return FAIL_NULL(buffer ? "out" : "buffer");
+    gpumem_status status = buffer_check_range(buffer, offset, size, "the slice");
+    if (status)
+        return status;
+    range *root = buffer_root(buffer);
+    if (root->state == RANGE_EMPTY) {
+        *out = root;
+    } else {
+        spin_acquire(&root->lane->lock);
+        status = lane_make_slice(root->lane, root, buffer->address + offset, size, out);
+        spin_release(&root->lane->lock);
+    }
+    if (!status)
+        gpumem_buffer_retain(root);
+    return status;
+}
+
+uint64_t gpumem_buffer_size(const gpumem_buffer *buffer)
+{
+    return buffer ? buffer->size : 0;
+}
+
+uint64_t gpumem_buffer_address(const gpumem_buffer *buffer)
+{
+    return buffer && buffer->lane->has_addresses ? buffer->address : 0;
+}
+
+gpumem_status gpumem_buffer_native(const gpumem_buffer *buffer, uint64_t *handle, uint64_t *offset)
+{
+    if (!buffer || !handle || !offset)
+        return FAIL_NULL(!buffer ? "buffer" : handle ? "offset" : "handle");
+    bool empty = buffer->state == RANGE_EMPTY;
+    *handle = empty ? 0 : buffer_block(buffer)->native.handle;
+    *offset = empty ? 0 : buffer_offset(buffer);
+    return GPUMEM_OK;
+}
+
+gpumem_kind gpumem_buffer_kind(const gpumem_buffer *buffer)
+{
+    return buffer ? buffer->lane->pool->kind : GPUMEM_KIND_STORAGE;
+}
+
+uint64_t gpumem_buffer_alignment(const gpumem_buffer *buffer)
+{
+    return buffer ? (uint64_t)1 << __builtin_ctzll(buffer->address | LARGEST_ALIGNMENT) : 0;
+}
+
+gpumem_device *gpumem_buffer_device(const gpumem_buffer *buffer)
+{
+    return buffer ? device_of(buffer->lane) : NULL;
+}
+
+int gpumem_buffer_is_unique(const gpumem_buffer *buffer)
+{
+    return buffer && atomic_load(&buffer->references) == 1 &&
+           (buffer->state != RANGE_SLICE || atomic_load(&buffer->parent->references) == 1);
+}

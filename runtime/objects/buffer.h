@@ -1,0 +1,36 @@
+/* Buffers, as the rest of the runtime handles them. */
+#ifndef GPUMEM_OBJECTS_BUFFER_H
+#define GPUMEM_OBJECTS_BUFFER_H
+
+#include "objects/stream.h"
+
+/* The allocation that a buffer is, or is a slice of. */
+static inline range *buffer_root(range *buffer)
+{
+    return buffer->state == RANGE_SLICE ? buffer->parent : buffer;
+}
+
+/* Not for an allocation of size 0, which has none. */
+static inline block *buffer_block(const range *buffer)
+{
+    return block_of(buffer->lane->pool, buffer);
+}
+
+static inline uint64_t buffer_offset(const range *buffer)
+{
+    return buffer->address - buffer_block(buffer)->native.address;
+}
+
+/* Fails unless the range lies within the buffer. `what` names the range for the message. */
+gpumem_status buffer_check_range(const range *buffer, uint64_t offset, uint64_t size,
+                                 const char *what);
+
+gpumem_status buffer_check_device(const range *buffer, const gpumem_stream *stream);
+
+/* Records that `stream` uses the buffer and, if `order`, has it wait for the previous tenant. */
+gpumem_status buffer_use(range *buffer, gpumem_stream *stream, bool order);
+
+/* An empty buffer that belongs to no stream. */
+gpumem_status buffer_make_homeless(gpumem_device *device, range **out);
+
+#endif

@@ -1,0 +1,37 @@
+/* A device: a plugin's open device under a pool manager. */
+#ifndef GPUMEM_OBJECTS_DEVICE_H
+#define GPUMEM_OBJECTS_DEVICE_H
+
+#include "base/log.h"
+#include "pool/manager.h"
+
+#include <gpumem/accounting.h>
+
+struct gpumem_device {
+    manager manager; /* first, so that a pool leads to its device */
+    driver driver;
+    atomic_size_t references; /* handles, and streams that have holds */
+    gpumem_runtime *runtime;
+    const logger *log;
+    /* Guarded by the manager's lock: */
+    gpumem_oom_callback oom_callback;
+    void *oom_context;
+};
+
+static inline gpumem_device *device_of(const lane *lane)
+{
+    return (gpumem_device *)lane->pool->manager;
+}
+
+static inline bool device_has_addresses(const gpumem_device *device)
+{
+    return device->driver.info.capabilities & GPUMEM_DEVICE_ADDRESSES;
+}
+
+/* The pool of a kind that the caller named, or NULL after setting the error. */
+pool *device_pool(gpumem_device *device, gpumem_kind kind, const char *caller);
+
+/* Like gpumem_device_release, but leaves any waiting for queued work to another thread. */
+void device_release_without_waiting(gpumem_device *device);
+
+#endif

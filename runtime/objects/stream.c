@@ -1,0 +1,199 @@
+/* Streams and fences. */
+#include "objects/stream.h"
+
+#include "base/error.h"
+#include "objects/counted.h"
+#include "pool/foreign.h"
+
+#include <gpumem/stream.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes the queue over, or destroys it. Holds the manager's lock. */
+static gpumem_status add_stream(gpumem_device *device, void *queue, const uint64_t *key,
+                                gpumem_stream **out)
+{
+    manager_sweep(&device->manager);
+    gpumem_stream *stream = aligned_alloc(_Alignof(gpumem_stream), sizeof *stream);
+    if (!stream) {
+        device->driver.queues.destroy(queue);
+        return FAIL_NO_HOST_MEMORY("a stream");
+    }
+    memset(stream, 0, sizeof *stream);
+    stream->device = gpumem_device_retain(device);
+    atomic_init(&stream->references, 1);
+    stream->has_key = key;
+    stream->key = key ? *key : 0;
+    manager_add_member(&device->manager, &stream->member, queue);
+    *out = stream;
+    return GPUMEM_OK;
+}
+
+static gpumem_status check_opening(gpumem_device *device, gpumem_stream **out, const char *caller)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !out)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "%s: %s is NULL", caller,
+                    device ? "out" : "device");
+    return health_check(&device->manager.health);
+}
+
+gpumem_status gpumem_stream_create(gpumem_device *device, gpumem_stream **out)
+{
+    gpumem_status status = check_opening(device, out, __func__);
+    if (status)
+        return status;
+    const driver *driver = &device->driver;
+    void *queue = NULL;
+    uint64_t key = 0;
+    bool has_key = driver->queues.identify && driver->queues.native;
+    status = driver->queues.create(driver->device, &queue);
+    if (!status && has_key &&
+        (status = driver->queues.identify(driver->device, driver->queues.native(queue), &key)))
+        driver->queues.destroy(queue);
+    if (status)
+        return health_note(&device->manager.health, status);
+    pthread_mutex_lock(&device->manager.lock);
+    status = add_stream(device, queue, has_key ? &key : NULL, out);
+    pthread_mutex_unlock(&device->manager.lock);
+    return status;
+}
+
+static gpumem_stream *retain_known(gpumem_device *device, uint64_t key)
+{
+    for (member *each = device->manager.members; each; each = each->next) {
+        gpumem_stream *stream = (gpumem_stream *)each;
+        if (stream->has_key && stream->key == key && count_up_unless_zero(&stream->references))
+            return stream;
+    }
+    return NULL;
+}
+
+gpumem_status gpumem_stream_wrap(gpumem_device *device, void *native, gpumem_stream **out)
+{
+    gpumem_status status = check_opening(device, out, __func__);
+    if (status)
+        return status;
+    const driver *driver = &device->driver;
+    if (!driver->queues.wrap)
+        return FAIL(GPUMEM_ERROR_UNSUPPORTED,
+                    "the %s backend has no native streams to wrap; use gpumem_stream_create",
+                    driver->info.backend);
+    uint64_t key = 0;
+    if ((status = driver->queues.identify(driver->device, native, &key)))
+        return health_note(&device->manager.health, status);
+
+    void *queue = NULL;
+    pthread_mutex_lock(&device->manager.lock);
+    *out = retain_known(device, key);
+    if (!*out && !(status = driver->queues.wrap(driver->device, native, &queue)))
+        status = add_stream(device, queue, &key, out);
+    pthread_mutex_unlock(&device->manager.lock);
+    return health_note(&device->manager.health, status);
+}
+
+gpumem_stream *gpumem_stream_retain(gpumem_stream *stream)
+{
+    if (stream)
+        atomic_fetch_add(&stream->references, 1);
+    return stream;
+}
+
+/* Once its holds are gone a stream may be freed at any moment, so its device is read first. */
+void gpumem_stream_release(gpumem_stream *stream)
+{
+    if (!stream || atomic_fetch_sub(&stream->references, 1) != 1)
+        return;
+    gpumem_device *device = stream->device;
+    saved_error saved;
+    error_save(&saved);
+    member_close(&stream->member);
+    if (atomic_fetch_sub(&stream->member.holds, 1) == 1) {
+        pthread_mutex_lock(&device->manager.lock);
+        manager_sweep(&device->manager);
+        pthread_mutex_unlock(&device->manager.lock);
+        gpumem_device_release(device);
+    }
+    error_restore(&saved);
+}
+
+void stream_lane_emptied(lane *lane)
+{
+    gpumem_device *device = device_of(lane);
+    if (atomic_fetch_sub(&lane->member->holds, 1) == 1)
+        device_release_without_waiting(device);
+}
+
+gpumem_device *gpumem_stream_device(const gpumem_stream *stream)
+{
+    return stream ? stream->device : NULL;
+}
+
+void *gpumem_stream_native(const gpumem_stream *stream)
+{
+    if (!stream || !stream->device->driver.queues.native)
+        return NULL;
+    return stream->device->driver.queues.native(stream->member.timeline.queue);
+}
+
+void *gpumem_stream_state(const gpumem_stream *stream)
+{
+    return stream ? stream->member.timeline.queue : NULL;
+}
+
+gpumem_status gpumem_stream_mark(gpumem_stream *stream, gpumem_fence *out)
+{
+    if (out)
+        *out = (gpumem_fence){0};
+    if (!stream || !out)
+        return FAIL_NULL(stream ? "out" : "stream");
+    uint64_t value = timeline_now(stream_timeline(stream));
+    gpumem_status status = timeline_signal(stream_timeline(stream), value);
+    if (!status)
+        *out = (gpumem_fence){stream, value};
+    return status;
+}
+
+/* Waiting for a value that nobody has marked would never end. */
+static gpumem_status check_fence(gpumem_fence fence)
+{
+    if (fence.value <= (fence.stream ? atomic_load(&stream_timeline(fence.stream)->signalled) : 0))
+        return GPUMEM_OK;
+    return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT,
+                "no fence with the value %" PRIu64 " came from gpumem_stream_mark on that stream",
+                fence.value);
+}
+
+gpumem_status gpumem_stream_wait(gpumem_stream *stream, gpumem_fence fence)
+{
+    if (!stream)
+        return FAIL_NULL("stream");
+    gpumem_status status = check_fence(fence);
+    if (status || !fence.stream)
+        return status;
+    if (fence.stream->device != stream->device)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT,
+                    "the fence is on another device; wait for it with gpumem_fence_wait");
+    return timeline_follow(stream_timeline(stream), stream_timeline(fence.stream), fence.value);
+}
+
+gpumem_status gpumem_fence_wait(gpumem_fence fence, uint64_t timeout_ns)
+{
+    gpumem_status status = check_fence(fence);
+    if (status || !fence.stream)
+        return status;
+    return timeline_wait(stream_timeline(fence.stream), fence.value, timeout_ns);
+}
+
+gpumem_status gpumem_stream_sync(gpumem_stream *stream)
+{
+    if (!stream)
+        return FAIL_NULL("stream");
+    timeline *timeline = stream_timeline(stream);
+    gpumem_status status = timeline_wait(timeline, timeline_now(timeline), GPUMEM_FOREVER);
+    foreign_collect(&stream->device->manager, true);
+    return status == GPUMEM_ERROR_DEVICE_LOST ? health_check(timeline->health) : status;
+}

@@ -1,0 +1,28 @@
+/* A stream: the application's handle to a member of the pools. */
+#ifndef GPUMEM_OBJECTS_STREAM_H
+#define GPUMEM_OBJECTS_STREAM_H
+
+#include "objects/device.h"
+
+struct gpumem_stream {
+    member member; /* first, because the manager frees it */
+    gpumem_device *device;
+    atomic_size_t references;
+    bool has_key;
+    uint64_t key; /* which native stream this is */
+};
+
+static inline lane *stream_storage(gpumem_stream *stream)
+{
+    return &stream->member.lanes[GPUMEM_KIND_STORAGE];
+}
+
+static inline timeline *stream_timeline(gpumem_stream *stream)
+{
+    return &stream->member.timeline;
+}
+
+/* The last buffer of a lane is gone, after its stream's handles. Does not wait. */
+void stream_lane_emptied(lane *lane);
+
+#endif

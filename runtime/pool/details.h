@@ -1,0 +1,29 @@
+/* A buffer's optional details: its tag text and the streams that used it. Everything here holds the
+ * lock of the buffer's lane, and takes cells that the caller has ensured. */
+#ifndef GPUMEM_POOL_DETAILS_H
+#define GPUMEM_POOL_DETAILS_H
+
+#include "pool/lane.h"
+
+/* Adds them if the buffer has none, which takes one cell. */
+details *details_of(lane *lane, range *buffer);
+
+/* Frees the text and the uses. */
+void details_clear(lane *lane, details *details);
+
+/* Takes NULL too. */
+void details_free(lane *lane, details *details);
+
+void details_set_text(lane *lane, details *details, const char *text);
+
+/* Takes NULL too, and returns the length. */
+size_t details_get_text(const details *details, char text[TAG_LIMIT + 1]);
+
+/* The record of `user` having used the buffer, made if need be. NULL if the host is out of
+ * memory. */
+use *details_add_use(lane *lane, range *buffer, timeline *user);
+
+/* Whether the uses of a released buffer are known to have completed. Takes NULL too. */
+bool uses_are_over(const details *details);
+
+#endif

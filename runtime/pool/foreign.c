@@ -1,0 +1,122 @@
+/* Memory that no pool recycles: dedicated blocks and imports. */
+#include "pool/foreign.h"
+
+#include "base/error.h"
+#include "pool/details.h"
+#include "pool/pending.h"
+
+/* A callback that syncs must not wait for the collection that it is part of. */
+static _Thread_local unsigned collecting;
+
+gpumem_status foreign_dedicate(lane *lane, const request *request, range **out)
+{
+    pool *pool = lane->pool;
+    block *own = NULL;
+    gpumem_status status = block_allocate(pool, BLOCK_DEDICATED,
+                                          block_size_for(pool, request_span(lane, request)), &own);
+    if (status)
+        return status;
+    spin_acquire(&lane->lock);
+    if (stock_ensure(&lane->stock, CELLS_FOR_A_BUFFER))
+        own->first =
+            lane_make_proxy(lane, request, NULL, own->id, own->native.address, own->native.size);
+    spin_release(&lane->lock);
+    *out = own->first;
+    if (*out)
+        return GPUMEM_OK;
+    block_free_all(pool, own);
+    return FAIL_NO_HOST_MEMORY("a buffer's record");
+}
+
+gpumem_status foreign_import(lane *lane, uint64_t handle, uint64_t offset, uint64_t size,
+                             void (*release)(void *), void *context, range **out)
+{
+    pool *pool = lane->pool;
+    block *borrowed = NULL;
+    foreign_collect(pool->manager, false);
+    pthread_mutex_lock(&pool->manager->lock);
+    gpumem_status status = block_import(pool, handle, offset + size, &borrowed);
+    if (!status && (status = lane_make_handle(lane, RANGE_PROXY, size, out)))
+        block_free_all(pool, borrowed);
+    if (!status) {
+        range *proxy = *out;
+        proxy->address = borrowed->native.address + offset;
+        proxy->block = borrowed->id & BLOCK_ID_MASK;
+        proxy->tag = timeline_now(lane->timeline); /* its owner's work so far is the last tenant */
+        proxy->details->release = release;
+        proxy->details->context = context;
+    }
+    pthread_mutex_unlock(&pool->manager->lock);
+    return status;
+}
+
+/* Moves the lane's finished buffers to `finished`, with their blocks and callbacks alone. */
+static void take_finished(lane *lane, range_queue *finished)
+{
+    range *kept = NULL;
+    spin_acquire(&lane->lock);
+    for (range *buffer = lane->foreign.first; buffer;
+         buffer = kept ? kept->chain : lane->foreign.first) {
+        if (timeline_reached(lane->timeline, buffer->tag) && uses_are_over(buffer->details)) {
+            details_clear(lane, buffer->details);
+            block_of(lane->pool, buffer)->first = NULL;
+            queue_append(finished, queue_remove(&lane->foreign, kept));
+        } else {
+            kept = buffer;
+        }
+    }
+    spin_release(&lane->lock);
+}
+
+static void finish(pool *pool, range_queue *finished)
+{
+    manager *manager = pool->manager;
+    block *blocks = NULL;
+    for (const range *buffer = finished->first; buffer; buffer = buffer->chain) {
+        block *own = block_of(pool, buffer);
+        own->next = blocks;
+        blocks = own;
+    }
+    block_free_all(pool, blocks);
+
+    pthread_mutex_unlock(&manager->lock);
+    stock spent = {.depot = &pool->depot};
+    while (finished->first) {
+        range *buffer = queue_remove(finished, NULL);
+        if (buffer->details->release)
+            buffer->details->release(buffer->details->context);
+        stock_put(&spent, buffer->details);
+        stock_put(&spent, buffer);
+        atomic_fetch_sub(&manager->foreign_count, 1);
+    }
+    stock_return(&spent, SIZE_MAX);
+    pthread_mutex_lock(&manager->lock);
+}
+
+void foreign_collect(manager *manager, bool thorough)
+{
+    if (!atomic_load(&manager->foreign_count))
+        return;
+    pthread_mutex_lock(&manager->lock);
+    for (member *each = manager->members; each; each = each->next)
+        for (int kind = 0; kind < KIND_COUNT; kind++)
+            pending_want_queue(&each->lanes[kind], &each->lanes[kind].foreign, true);
+    pending_probe(manager);
+
+    collecting++;
+    manager->collectors++;
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        pool *pool = &manager->pools[kind];
+        range_queue finished = {0};
+        for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane))
+            take_finished(lane, &finished);
+        if (finished.first)
+            finish(pool, &finished);
+    }
+    collecting--;
+    if (--manager->collectors == 0)
+        pthread_cond_broadcast(&manager->collected);
+    while (thorough && !collecting && manager->collectors)
+        pthread_cond_wait(&manager->collected, &manager->lock);
+    pthread_mutex_unlock(&manager->lock);
+}

@@ -1,0 +1,19 @@
+/* Memory that no pool recycles: dedicated blocks and imports. */
+#ifndef GPUMEM_POOL_FOREIGN_H
+#define GPUMEM_POOL_FOREIGN_H
+
+#include "pool/manager.h"
+
+/* Holds the manager's lock, and releases it while the driver works. */
+gpumem_status foreign_dedicate(lane *lane, const request *request, range **out);
+
+/* The next two hold no lock. */
+
+gpumem_status foreign_import(lane *lane, uint64_t handle, uint64_t offset, uint64_t size,
+                             void (*release)(void *), void *context, range **out);
+
+/* Frees the released ones whose work is over, and runs their callbacks. If `thorough`, it also
+ * waits for those that other threads are in the middle of. */
+void foreign_collect(manager *manager, bool thorough);
+
+#endif

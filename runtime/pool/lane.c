@@ -1,0 +1,267 @@
+/* A lane's work beyond the warm path: requests with options, proxies and deferred releases. */
+#include "pool/lane.h"
+
+#include "base/error.h"
+#include "pool/details.h"
+#include "pool/manager.h"
+
+/* An exclusive block serves requests that are up to an eighth smaller than it. */
+enum {
+    EXCLUSIVE_WASTE_SHIFT = 3
+};
+
+void lane_init(lane *lane, pool *pool, member *member)
+{
+    lane->splits = pool->heap != HEAP_EXCLUSIVE;
+    lane->stream_ordered = pool->kind == GPUMEM_KIND_STORAGE;
+    lane->has_addresses = pool->manager->driver->info.capabilities & GPUMEM_DEVICE_ADDRESSES;
+    lane->alignment = pool->alignment;
+    lane->stock.depot = &pool->depot;
+    lane->timeline = member ? &member->timeline : NULL;
+    lane->health = &pool->manager->health;
+    lane->pool = pool;
+    lane->member = member;
+    for (int i = 0; i < SHELF_COUNT; i++)
+        lane->shelves[i].lane = lane;
+}
+
+range *lane_find_hole(const lane *lane, const shelf *shelf, uint64_t span, size_t looks)
+{
+    range *hole = shelf_find(shelf, span, looks);
+    if (hole && !lane->splits &&
+        hole->size > block_size_for(lane->pool, span + (span >> EXCLUSIVE_WASTE_SHIFT)))
+        return NULL;
+    return hole;
+}
+
+static void apply_options(lane *lane, range *buffer, const request *request)
+{
+    if (!request->persistent && !request->tag)
+        return;
+    details *details = details_of(lane, buffer);
+    details->persistent = request->persistent;
+    if (request->tag)
+        details_set_text(lane, details, request->tag);
+}
+
+range *lane_make_proxy(lane *lane, const request *request, range *pieces, unsigned block,
+                       uint64_t address, uint64_t extent)
+{
+    range *proxy = &stock_take(&lane->stock)->range;
+    *proxy =
+        (range){.address = round_up(address, request->alignment), .block = block & BLOCK_ID_MASK};
+    lane_make_buffer(lane, proxy, RANGE_PROXY, request->size);
+    details_of(lane, proxy)->pieces = pieces;
+    for (range *piece = pieces; piece; piece = piece->chain) {
+        piece->details = proxy->details;
+        proxy->tag = most(proxy->tag, piece->tag);
+    }
+    apply_options(lane, proxy, request);
+    lane_count_allocation(lane, request->size, extent);
+    return proxy;
+}
+
+static range *take_from_hole(lane *lane, const request *request, range *hole)
+{
+    shelf *shelf = request_shelf(lane, request);
+    uint64_t address = round_up(hole->address, request->alignment);
+    if (!lane->splits)
+        block_of(lane->pool, hole)->seen_idle = false;
+    range *taken = lane->splits ? shelf_carve(shelf, &lane->stock, hole, address, request->extent)
+                                : shelf_carve(shelf, &lane->stock, hole, hole->address, hole->size);
+    if (taken->address != address)
+        return lane_make_proxy(lane, request, taken, taken->block, address, range_extent(taken));
+    lane_make_buffer(lane, taken, RANGE_LIVE, request->size);
+    apply_options(lane, taken, request);
+    lane_count_allocation(lane, request->size, range_extent(taken));
+    return taken;
+}
+
+/* A hole that happens to lie well needs no room for the alignment. */
+static range *find_for(lane *lane, const request *request, size_t looks)
+{
+    shelf *shelf = request_shelf(lane, request);
+    range *hole = lane_find_hole(lane, shelf, request->extent, looks);
+    if (hole &&
+        round_up(hole->address, request->alignment) + request->extent <= hole->address + hole->size)
+        return hole;
+    uint64_t span = request_span(lane, request);
+    return span == request->extent ? NULL : lane_find_hole(lane, shelf, span, looks);
+}
+
+gpumem_status lane_take(lane *lane, const request *request, size_t looks, range **out)
+{
+    *out = NULL;
+    spin_acquire(&lane->lock);
+    if (!lane->stream_ordered)
+        lane_drain(lane);
+    bool stocked = stock_ensure(&lane->stock, CELLS_FOR_A_BUFFER);
+    range *hole = stocked ? find_for(lane, request, looks) : NULL;
+    if (hole)
+        *out = take_from_hole(lane, request, hole);
+    spin_release(&lane->lock);
+    return stocked ? GPUMEM_OK : FAIL_NO_HOST_MEMORY("a buffer's record");
+}
+
+static range *make_handle(lane *lane, range_state state, uint64_t size)
+{
+    if (!stock_ensure(&lane->stock, 2))
+        return NULL;
+    range *handle = &stock_take(&lane->stock)->range;
+    *handle = (range){0};
+    lane_make_buffer(lane, handle, state, size);
+    if (state == RANGE_PROXY)
+        details_of(lane, handle)->imported = true;
+    lane->other_handles++;
+    return handle;
+}
+
+gpumem_status lane_make_handle(lane *lane, range_state state, uint64_t size, range **out)
+{
+    spin_acquire(&lane->lock);
+    *out = make_handle(lane, state, size);
+    spin_release(&lane->lock);
+    return *out ? GPUMEM_OK : FAIL_NO_HOST_MEMORY("a buffer's record");
+}
+
+gpumem_status lane_make_slice(lane *lane, range *root, uint64_t address, uint64_t size, range **out)
+{
+    range *slice = make_handle(lane, RANGE_SLICE, size);
+    if (!slice)
+        return FAIL_NO_HOST_MEMORY("a slice's record");
+    slice->parent = root;
+    slice->address = address;
+    slice->block = root->block;
+    *out = slice;
+    return GPUMEM_OK;
+}
+
+void queue_append(range_queue *queue, range *buffer)
+{
+    buffer->state = RANGE_DEFERRED;
+    buffer->chain = NULL;
+    *(queue->last ? &queue->last->chain : &queue->first) = buffer;
+    queue->last = buffer;
+}
+
+range *queue_remove(range_queue *queue, range *previous)
+{
+    range **link = previous ? &previous->chain : &queue->first;
+    range *removed = *link;
+    *link = removed->chain;
+    if (queue->last == removed)
+        queue->last = previous;
+    return removed;
+}
+
+void lane_recycle(lane *lane, range *buffer, uint64_t tag)
+{
+    details *details = buffer->details;
+    shelf *shelf = &lane->shelves[details && details->persistent ? SHELF_PERSISTENT : SHELF_MAIN];
+    if (details && details->claim) {
+        details->claim->buffers--;
+        details->claim->tag = most(details->claim->tag, tag);
+    }
+    if (details && details->pieces) {
+        for (range *piece = details->pieces, *following; piece; piece = following) {
+            following = piece->chain;
+            shelf_put(shelf, &lane->stock, piece, tag);
+        }
+        stock_put(&lane->stock, buffer);
+    } else {
+        shelf_put(shelf, &lane->stock, buffer, tag);
+    }
+    details_free(lane, details);
+}
+
+void lane_drain(lane *lane)
+{
+    range *kept = NULL;
+    for (range *buffer = lane->deferred.first; buffer;
+         buffer = kept ? kept->chain : lane->deferred.first) {
+        /* Tags rise along the queue, so the rest is pending too. */
+        if (!lane->stream_ordered && !timeline_reached(lane->timeline, buffer->tag))
+            return;
+        if (uses_are_over(buffer->details))
+            lane_recycle(lane, queue_remove(&lane->deferred, kept), buffer->tag);
+        else
+            kept = buffer;
+    }
+}
+
+static uint64_t extent_of(const lane *lane, const range *buffer)
+{
+    if (buffer->state == RANGE_LIVE)
+        return range_extent(buffer);
+    if (!buffer->details->pieces)
+        return block_of(lane->pool, buffer)->native.size;
+    uint64_t extent = 0;
+    for (const range *piece = buffer->details->pieces; piece; piece = piece->chain)
+        extent += range_extent(piece);
+    return extent;
+}
+
+/* Sets the values that the buffer's work ends at. Nobody else holds the buffer any more. */
+static void stamp(lane *lane, range *buffer)
+{
+    buffer->tag = timeline_now(lane->timeline);
+    for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
+        each->value = timeline_now(each->timeline);
+}
+
+/* Somebody waits for this memory, so work that is queued later should not hold it up. A signal
+ * that fails here is tried again when the buffer is collected. */
+static void signal_at_once(lane *lane, const range *buffer)
+{
+    saved_error saved;
+    error_save(&saved);
+    (void)timeline_signal(lane->timeline, buffer->tag);
+    for (use *each = buffer->details->uses; each; each = each->next)
+        (void)timeline_signal(each->timeline, each->value);
+    error_restore(&saved);
+}
+
+static void release_foreign(lane *lane, range *buffer)
+{
+    if (buffer->details->imported)
+        lane->other_handles--;
+    else
+        lane_count_release(lane, buffer->size, extent_of(lane, buffer));
+    buffer->details->released = true;
+    queue_append(&lane->foreign, buffer);
+    atomic_fetch_add(&lane->pool->manager->foreign_count, 1);
+}
+
+static void release_pooled(lane *lane, range *buffer)
+{
+    lane_count_release(lane, buffer->size, extent_of(lane, buffer));
+    stamp(lane, buffer);
+    if (lane->stream_ordered && uses_are_over(buffer->details)) {
+        lane_recycle(lane, buffer, buffer->tag);
+        return;
+    }
+    if (buffer->details)
+        buffer->details->released = true;
+    queue_append(&lane->deferred, buffer);
+}
+
+bool lane_release(lane *lane, range *buffer)
+{
+    bool foreign = buffer->state == RANGE_PROXY && !buffer->details->pieces;
+    if (foreign) {
+        stamp(lane, buffer);
+        signal_at_once(lane, buffer);
+    }
+    spin_acquire(&lane->lock);
+    if (foreign) {
+        release_foreign(lane, buffer);
+    } else if (buffer->state == RANGE_SLICE || buffer->state == RANGE_EMPTY) {
+        lane->other_handles--;
+        stock_put(&lane->stock, buffer);
+    } else {
+        release_pooled(lane, buffer);
+    }
+    bool was_last = lane->closed && !lane_has_handles(lane);
+    spin_release(&lane->lock);
+    return was_last;
+}

@@ -1,0 +1,194 @@
+/* A lane: one stream's share of one pool, and the warm path through it.
+ *
+ * The warm path takes the lane's lock and nothing else. Only the holder of the manager's lock may
+ * hold several lanes' locks, and nobody calls the driver or takes the manager's while holding
+ * one. */
+#ifndef GPUMEM_POOL_LANE_H
+#define GPUMEM_POOL_LANE_H
+
+#include "base/spin.h"
+#include "pool/registry.h"
+#include "pool/shelf.h"
+#include "pool/timeline.h"
+
+typedef struct pool pool;
+typedef struct member member;
+
+enum {
+    SHELF_MAIN,
+    SHELF_PERSISTENT,
+    /* Holes that another stream asked for while their work was pending. Here later releases cannot
+     * merge with them and renew their tags. */
+    SHELF_PARKED,
+    SHELF_COUNT
+};
+
+typedef struct range_queue {
+    range *first;
+    range *last;
+} range_queue;
+
+struct lane {
+    _Alignas(2 * CACHE_LINE) spin_lock lock;
+    bool closed;         /* its stream's handles are gone */
+    bool splits;         /* false in an exclusive heap */
+    bool stream_ordered; /* false where the host writes the memory without waiting its turn */
+    bool has_addresses;
+    uint64_t alignment;
+    stock stock;
+    timeline *timeline; /* NULL in the pool's common lane */
+    health *health;
+
+    uint64_t allocations;
+    uint64_t releases;
+    uint64_t live_bytes;
+    uint64_t padded_bytes;
+    uint64_t highest_live; /* since the pool last sampled its lanes */
+    uint64_t lowest_live;
+    uint64_t other_handles; /* slices, imports and empty buffers */
+
+    registry registry;
+    range_queue deferred; /* released, but not yet safe for this stream to reuse */
+    range_queue foreign;  /* released dedicated and imported buffers */
+    pool *pool;
+    member *member;
+    _Atomic uint64_t missing; /* the size of a request that is in the slow path now */
+
+    /* Guarded by the manager's lock: */
+    pthread_t thread;      /* that last missed here */
+    uint64_t calls_seen;   /* allocations and releases at the last sample */
+    uint64_t recent_swing; /* between the highest and lowest live bytes before that sample */
+    bool recently_active;
+    bool harvested; /* has lost holes to another stream since its last miss */
+    uint64_t drawn; /* bytes that it took from others since it was last harvested */
+
+    shelf shelves[SHELF_COUNT];
+};
+
+static inline bool lane_has_handles(const lane *lane)
+{
+    return lane->allocations != lane->releases || lane->other_handles;
+}
+
+/* The next three hold the lock. */
+
+static inline void lane_count_allocation(lane *lane, uint64_t size, uint64_t extent)
+{
+    lane->allocations++;
+    lane->padded_bytes += extent;
+    lane->live_bytes += size;
+    lane->highest_live = most(lane->highest_live, lane->live_bytes);
+}
+
+static inline void lane_count_release(lane *lane, uint64_t size, uint64_t extent)
+{
+    lane->releases++;
+    lane->padded_bytes -= extent;
+    lane->live_bytes -= size;
+    lane->lowest_live = least(lane->lowest_live, lane->live_bytes);
+}
+
+static inline void lane_make_buffer(lane *lane, range *taken, range_state state, uint64_t size)
+{
+    taken->size = size;
+    taken->lane = lane;
+    taken->details = NULL;
+    taken->state = state;
+    atomic_store_explicit(&taken->references, 1, memory_order_relaxed);
+}
+
+/* The warm allocation, of 1 to LARGEST_EXTENT bytes; NULL leaves it to the slow path. Holds the
+ * lock. */
+static inline range *lane_take_warm(lane *lane, uint64_t size)
+{
+    shelf *shelf = &lane->shelves[SHELF_MAIN];
+    uint64_t extent = round_up(size, lane->alignment);
+    range *hole = shelf_find(shelf, extent, WARM_LOOKS);
+    if (UNLIKELY(!hole || !lane->stock.spare || !lane->splits || health_is_lost(lane->health)))
+        return NULL;
+    range *taken = shelf_take_front(shelf, &lane->stock, hole, extent);
+    lane_make_buffer(lane, taken, RANGE_LIVE, size);
+    lane_count_allocation(lane, size, extent);
+    return taken;
+}
+
+/* Whether lane_put_warm can release this buffer. Holds the lock. */
+static inline bool lane_can_put_warm(const lane *lane, const range *buffer)
+{
+    return buffer->state == RANGE_LIVE && !buffer->details && lane->stream_ordered && !lane->closed;
+}
+
+static inline void lane_put_warm(lane *lane, range *buffer)
+{
+    lane_count_release(lane, buffer->size, range_extent(buffer));
+    shelf_put(&lane->shelves[SHELF_MAIN], &lane->stock, buffer, timeline_now(lane->timeline));
+}
+
+/* ---- Beyond the warm path ---------------------------------------------------------------- */
+
+#define LARGEST_ALIGNMENT GIB
+
+typedef struct request {
+    uint64_t size;
+    uint64_t extent;    /* the size, padded to the pool's alignment */
+    uint64_t alignment; /* at least the pool's */
+    bool persistent;
+    bool dedicated;
+    const char *tag;
+} request;
+
+/* A hole of this size serves the request wherever it starts. */
+static inline uint64_t request_span(const lane *lane, const request *request)
+{
+    return request->extent + request->alignment - lane->alignment;
+}
+
+static inline shelf *request_shelf(lane *lane, const request *request)
+{
+    return &lane->shelves[request->persistent ? SHELF_PERSISTENT : SHELF_MAIN];
+}
+
+/* Enough cells for a buffer with every detail, cut from the middle of a hole. */
+enum {
+    CELLS_FOR_A_BUFFER = 6 + TAG_LIMIT / (CACHE_LINE - sizeof(void *))
+};
+
+void lane_init(lane *lane, pool *pool, member *member);
+
+/* The hole on any shelf of this lane's pool that would serve `span` bytes. Holds that shelf's
+ * lock. */
+range *lane_find_hole(const lane *lane, const shelf *shelf, uint64_t span, size_t looks);
+
+/* Serves the request from the lane's own shelf, or leaves *out NULL. Takes the lock. */
+gpumem_status lane_take(lane *lane, const request *request, size_t looks, range **out);
+
+/* Makes a counted buffer that stands for `pieces`, or with none for a whole block. Holds the lock,
+ * and needs CELLS_FOR_A_BUFFER. */
+range *lane_make_proxy(lane *lane, const request *request, range *pieces, unsigned block,
+                       uint64_t address, uint64_t extent);
+
+/* Makes the record of an import or an empty buffer, which no statistic counts. Takes the lock. */
+gpumem_status lane_make_handle(lane *lane, range_state state, uint64_t size, range **out);
+
+/* The slice takes over one of the caller's references to `root`, unless this fails. Holds the
+ * lock. */
+gpumem_status lane_make_slice(lane *lane, range *root, uint64_t address, uint64_t size,
+                              range **out);
+
+/* Ends a buffer of any sort whose last reference is gone. Returns true if it was the last handle of
+ * a closed lane. Takes the lock. */
+bool lane_release(lane *lane, range *buffer);
+
+/* Shelves a released buffer's memory under `tag` and frees its records. Holds the lock. */
+void lane_recycle(lane *lane, range *buffer, uint64_t tag);
+
+/* Shelves the deferred buffers that are known to be safe. Holds the lock. */
+void lane_drain(lane *lane);
+
+/* Marks the buffer deferred. */
+void queue_append(range_queue *queue, range *buffer);
+
+/* Unlinks the buffer after `previous`, or with NULL the first. */
+range *queue_remove(range_queue *queue, range *previous);
+
+#endif

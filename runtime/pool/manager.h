@@ -1,0 +1,173 @@
+/* The pool manager: a device's four pools, and the streams that are members of them. */
+#ifndef GPUMEM_POOL_MANAGER_H
+#define GPUMEM_POOL_MANAGER_H
+
+#include "loader/driver.h"
+#include "pool/block.h"
+#include "pool/lane.h"
+
+typedef struct manager manager;
+
+/* A stream as the pools see it. It stays listed after its last handle, until its memory has passed
+ * to the common lanes. */
+struct member {
+    lane lanes[KIND_COUNT];
+    timeline timeline;
+    uint64_t number;
+    /* One for the stream's handles, and once they are gone one for each lane with buffers. */
+    atomic_uint holds;
+    member *next;
+};
+
+struct pool {
+    /* Fixed when the device opens: */
+    manager *manager;
+    gpumem_kind kind;
+    heap_choice heap;
+    void *device;
+    const gpumem_controller *controller;
+    const gpumem_paging *paging;
+    const gpumem_memory_properties *properties;
+    bool stays_mapped; /* the host sees its blocks for as long as they exist */
+    bool borrow;
+    uint64_t slack;
+    uint64_t alignment;
+    uint64_t page_unit;
+    uint64_t capacity;
+    uint64_t largest_block;
+    uint64_t largest_range;
+    uint64_t largest_allocation;
+    uint64_t most_blocks;
+
+    /* The rest is guarded by the manager's lock. */
+    uint64_t budget;
+    uint64_t reserved;
+    uint64_t requested;   /* the part of `reserved` that the driver has yet to grant */
+    uint64_t block_count; /* pages included */
+    uint64_t chunk_bytes;
+    uint64_t address_bytes;
+    uint64_t misses;
+    uint64_t driver_calls;
+    uint64_t peak_live;
+    uint64_t peak_reserved;
+
+    /* From the last sample of the lanes: */
+    uint64_t live_count;
+    uint64_t live_bytes;
+    uint64_t padded_bytes;
+    uint64_t free_bytes;
+    uint64_t demand; /* the live peak since the last trim, which growth is measured against */
+    uint64_t calls_since_harvest;
+    bool shared; /* memory has passed between streams since the last trim */
+
+    uint64_t blocks_since_ageing;
+    block_table blocks;
+
+    /* Of a paged heap: */
+    block *homes;
+    struct view *views; /* oldest first */
+    uint64_t view_count;
+    uint64_t view_bytes;
+    uint64_t views_built;     /* since the last trim */
+    uint64_t bytes_skipped;   /* to start buffers on page edges, since the last trim */
+    uint64_t survey;          /* counts the surveys of free pages */
+    bool addresses_are_short; /* the driver has refused a reservation */
+
+    depot depot;
+    lane common; /* memory that no stream owns; all of its work has completed */
+};
+
+struct manager {
+    pool pools[KIND_COUNT];
+    const driver *driver;
+    _Alignas(CACHE_LINE) health health;
+    atomic_size_t foreign_count; /* on all lanes' foreign queues, or being collected */
+
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    pthread_cond_t collected;
+    size_t collectors; /* threads that are freeing foreign buffers with the lock released */
+    member *members;   /* oldest first */
+    uint64_t members_ever;
+};
+
+/* Fails if the settings ask for a heap that the driver cannot give. */
+gpumem_status manager_init(manager *manager, const driver *driver, const device_settings *settings);
+
+/* No handle is left. Waits for all work, then gives everything back. */
+void manager_destroy(manager *manager);
+
+/* Whether manager_destroy would find nothing to wait for. */
+bool manager_is_idle(manager *manager);
+
+/* Lists a zeroed member that starts a malloc'd object, which the manager frees in the end. Holds
+ * the lock. */
+void manager_add_member(manager *manager, member *added, void *queue);
+
+/* The stream's last handle is gone; the caller still has that hold to drop. */
+void member_close(member *member);
+
+/* Frees the members that have no holds and whose work is over. Holds the lock. */
+void manager_sweep(manager *manager);
+
+const char *heap_name(heap_choice heap);
+
+static inline block *block_of(const pool *pool, const range *member)
+{
+    return block_table_get(&pool->blocks, member->block);
+}
+
+static inline uint64_t pool_limit(const pool *pool)
+{
+    return least(pool->budget, pool->capacity);
+}
+
+static inline bool is_lack_of_room(gpumem_status status)
+{
+    return status == GPUMEM_ERROR_OUT_OF_MEMORY || status == GPUMEM_ERROR_OVER_BUDGET;
+}
+
+/* The live peak once the request is served. */
+static inline uint64_t demand_with(const pool *pool, const request *request)
+{
+    return most(pool->demand, pool->padded_bytes + request->extent);
+}
+
+static inline uint64_t pool_reserved(const pool *pool)
+{
+    return pool->reserved - pool->requested;
+}
+
+static inline void pool_note_reserved(pool *pool)
+{
+    pool->peak_reserved = most(pool->peak_reserved, pool_reserved(pool));
+}
+
+/* Goes through the lanes that streams have in a pool. */
+static inline lane *pool_first_lane(const pool *pool)
+{
+    member *first = pool->manager->members;
+    return first ? &first->lanes[pool->kind] : NULL;
+}
+
+static inline lane *pool_next_lane(const lane *lane)
+{
+    member *next = lane->member->next;
+    return next ? &next->lanes[lane->pool->kind] : NULL;
+}
+
+/* The next three hold the manager's lock. */
+
+void pool_lock_lanes(pool *pool);
+void pool_unlock_lanes(pool *pool);
+
+/* Adds up the lanes' counts and updates the peaks. The lanes are locked. */
+void pool_sample_locked(pool *pool);
+
+static inline void pool_sample(pool *pool)
+{
+    pool_lock_lanes(pool);
+    pool_sample_locked(pool);
+    pool_unlock_lanes(pool);
+}
+
+#endif

@@ -1,0 +1,175 @@
+/* The slow path: finding memory for a request that its lane cannot serve.
+ *
+ * From the cheapest source to the dearest: the stream's own memory; memory whose release on any
+ * stream has completed; a view or growth. Then, at the limit: what busy lanes hold; pending memory
+ * behind a device-side wait; giving idle memory back to the driver; waiting on the host. */
+#include "pool/miss.h"
+
+#include "base/error.h"
+#include "pool/foreign.h"
+#include "pool/handover.h"
+#include "pool/paged.h"
+#include "pool/pending.h"
+#include "pool/plain.h"
+#include "pool/trim.h"
+
+/* A lane that comes back after this many calls elsewhere starts a new turn, and does best with all
+ * free memory in one place. Sooner than that, the streams are working side by side. */
+enum {
+    CALLS_A_TURN = 256
+};
+
+/* Other threads on the same stream may take what was added, hence the loop. */
+static gpumem_status from_driver(lane *lane, const request *request, range **out)
+{
+    if (request->dedicated)
+        return foreign_dedicate(lane, request, out);
+    gpumem_status status = lane_take(lane, request, SIZE_MAX, out);
+    while (!status && !*out) {
+        status = GPUMEM_ERROR_UNSUPPORTED;
+        if (lane->pool->heap == HEAP_PAGED)
+            status = paged_serve(lane, request, out);
+        if (status == GPUMEM_ERROR_UNSUPPORTED)
+            status = plain_grow(lane, request);
+        if (!status && !*out)
+            status = lane_take(lane, request, SIZE_MAX, out);
+    }
+    return status;
+}
+
+static gpumem_status from_draw(lane *lane, const request *request, range **out)
+{
+    return handover_draw(lane, request) ? lane_take(lane, request, SIZE_MAX, out) : GPUMEM_OK;
+}
+
+static gpumem_status from_others(lane *lane, const request *request, bool forced, range **out)
+{
+    gpumem_status status = GPUMEM_OK;
+    bool new_turn = lane->harvested && lane->pool->calls_since_harvest >= CALLS_A_TURN;
+    lane->harvested = false;
+    if (!forced && !new_turn && ((status = from_draw(lane, request, out)) || *out))
+        return status;
+    handover_harvest(lane, request, forced);
+    status = from_draw(lane, request, out);
+    if (!status && !*out && lane->splits)
+        handover_gather(lane, request);
+    return status;
+}
+
+/* Persistent buffers move in among temporaries only where those have plenty to spare. */
+static bool may_share(lane *lane, const request *request)
+{
+    return !request->persistent || lane->pool->free_bytes >= request->extent + PERSISTENT_RESERVE;
+}
+
+static gpumem_status search(lane *lane, const request *request, bool forced, range **out)
+{
+    if (!request->dedicated) {
+        handover_settle(lane);
+        gpumem_status status = lane_take(lane, request, SIZE_MAX, out);
+        if (!status && !*out && (forced || may_share(lane, request)))
+            status = from_others(lane, request, forced, out);
+        if (status || *out)
+            return status;
+    }
+    return from_driver(lane, request, out);
+}
+
+/* A lender with a hole that fits goes first, so that the stream waits for as few others as it can.
+ * `status` is the lack of room to report if nothing helps. */
+static gpumem_status borrow(lane *lane, const request *request, gpumem_status status, range **out)
+{
+    for (int round = 0; round < 2; round++) {
+        for (struct lane *lender = pool_first_lane(lane->pool); lender && is_lack_of_room(status);
+             lender = pool_next_lane(lender)) {
+            if (!round && !handover_could_lend(lender, request))
+                continue;
+            bool moved = false;
+            gpumem_status failure = handover_borrow(lane, request, lender, &moved);
+            if (failure)
+                return failure;
+            /* Growth releases the lock, and the lender must still be listed afterwards. */
+            timeline_pin(lender->timeline);
+            if (moved)
+                status = from_driver(lane, request, out);
+            timeline_unpin(lender->timeline);
+        }
+    }
+    return status;
+}
+
+/* Whether the request would fit if all pending work were over. If not, waiting is pointless. */
+static bool could_fit(pool *pool, const request *request)
+{
+    pool_sample(pool);
+    return pool->padded_bytes + request->extent <= pool_limit(pool) &&
+           pool->reserved > pool->padded_bytes;
+}
+
+/* Another pool's memory helps only when it is the driver that has run out. */
+static void trim_for(pool *pool, gpumem_status lack)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        if (kind == (int)pool->kind || lack == GPUMEM_ERROR_OUT_OF_MEMORY)
+            trim_completed(&pool->manager->pools[kind]);
+}
+
+/* Without borrowing, a stream never comes to depend on another, not through the host either. */
+static gpumem_status wait_for_releases(lane *lane)
+{
+    manager *manager = lane->pool->manager;
+    pending_forget(manager);
+    pending_want_pool(lane->pool);
+    gpumem_status status = pending_wait(manager, lane->pool->borrow ? NULL : lane->member);
+    pthread_mutex_unlock(&manager->lock);
+    foreign_collect(manager, false);
+    pthread_mutex_lock(&manager->lock);
+    return status;
+}
+
+static gpumem_status at_the_limit(lane *lane, const request *request, range **out)
+{
+    pool *pool = lane->pool;
+    gpumem_status status = search(lane, request, true, out);
+    if (is_lack_of_room(status) && pool->borrow && lane->stream_ordered && !request->dedicated &&
+        could_fit(pool, request))
+        status = borrow(lane, request, status, out);
+    if (is_lack_of_room(status) && pool->padded_bytes + request->extent <= pool_limit(pool)) {
+        trim_for(pool, status);
+        status = search(lane, request, true, out);
+    }
+    if (!is_lack_of_room(status) || !could_fit(pool, request))
+        return status;
+    if ((status = wait_for_releases(lane)))
+        return status;
+    if (is_lack_of_room(status = search(lane, request, true, out))) {
+        trim_for(pool, status);
+        status = search(lane, request, true, out);
+    }
+    return status;
+}
+
+gpumem_status miss_serve(lane *lane, const request *request, range **out)
+{
+    pool *pool = lane->pool;
+    manager *manager = pool->manager;
+    *out = NULL;
+    foreign_collect(manager, false);
+
+    atomic_store(&lane->missing, request->extent);
+    pthread_mutex_lock(&manager->lock);
+    pool->misses++;
+    lane->thread = pthread_self();
+    manager_sweep(manager);
+    if (pool->reserved > pool->budget)
+        trim_completed(pool);
+    pool_sample(pool);
+    gpumem_status status = search(lane, request, false, out);
+    if (is_lack_of_room(status))
+        status = at_the_limit(lane, request, out);
+    if (!status && manager->members->next)
+        pool_sample(pool);
+    atomic_store(&lane->missing, 0);
+    pthread_mutex_unlock(&manager->lock);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* Finding out about the work that released memory waits for.
+ *
+ * The driver cannot be called under a lane's lock, so this takes two steps: note on each timeline
+ * the value that is wanted, then probe or wait for all of them. Everything here holds the manager's
+ * lock and no lane's. */
+#ifndef GPUMEM_POOL_PENDING_H
+#define GPUMEM_POOL_PENDING_H
+
+#include "pool/manager.h"
+
+/* Wants what a queue's buffers wait for on other streams and, if `home_too`, on the lane's own.
+ * False if the queue is empty. */
+bool pending_want_queue(lane *lane, const range_queue *queue, bool home_too);
+
+/* Wants everything that keeps released memory of this pool from going back to the driver. */
+void pending_want_pool(pool *pool);
+
+/* Drops what earlier calls wanted. */
+void pending_forget(manager *manager);
+
+/* Signals and polls what is wanted. */
+void pending_probe(manager *manager);
+
+/* Waits for what is wanted, on all streams or on `only`. The lock is released meanwhile. */
+gpumem_status pending_wait(manager *manager, const member *only);
+
+/* The latest tag among a lane's holes. */
+uint64_t pending_latest_hole(lane *lane);
+
+#endif

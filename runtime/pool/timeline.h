@@ -1,0 +1,82 @@
+/* A plugin's queue with the values that were signalled on it and that it has reached.
+ *
+ * timeline_now names all work queued so far without calling the driver. That value is signalled
+ * only when somebody has to know that the work is over. */
+#ifndef GPUMEM_POOL_TIMELINE_H
+#define GPUMEM_POOL_TIMELINE_H
+
+#include "pool/health.h"
+#include "pool/record.h"
+
+#include <gpumem/plugin.h>
+
+#include <pthread.h>
+
+struct timeline {
+    /* Rises before the driver is asked to signal it, so whoever has read a value queued their work
+     * ahead of that signal. It stops at the final signal. */
+    _Atomic uint64_t next;
+    _Atomic uint64_t signalled;
+    _Atomic uint64_t completed;
+    const gpumem_queues *queues;
+    void *queue;
+    health *health;
+    atomic_bool closed;
+    atomic_size_t pins; /* keep the timeline's stream from being freed */
+    /* The values that the slow path looks for and waits for; guarded by the manager's lock. */
+    uint64_t wanted;
+    uint64_t awaited;
+    pthread_mutex_t signal_lock;
+};
+
+void timeline_init(timeline *timeline, const gpumem_queues *queues, void *queue, health *health);
+
+/* Makes the final signal, after which the native stream is left alone. */
+void timeline_close(timeline *timeline);
+
+/* Destroys the queue, which has finished. */
+void timeline_destroy(timeline *timeline);
+
+static inline uint64_t timeline_now(timeline *timeline)
+{
+    return atomic_load(&timeline->next);
+}
+
+/* By what is known already. Nothing runs on a lost device, so there every value is reached. */
+static inline bool timeline_reached(timeline *timeline, uint64_t value)
+{
+    return value <= atomic_load(&timeline->completed) || health_is_lost(timeline->health);
+}
+
+/* Closed, and known to have run all its work. */
+static inline bool timeline_finished(timeline *timeline)
+{
+    return atomic_load(&timeline->closed) && timeline_reached(timeline, timeline_now(timeline));
+}
+
+static inline void timeline_pin(timeline *timeline)
+{
+    atomic_fetch_add(&timeline->pins, 1);
+}
+
+static inline void timeline_unpin(timeline *timeline)
+{
+    atomic_fetch_sub(&timeline->pins, 1);
+}
+
+/* Sees to it that `value`, once read from timeline_now, will be reached. */
+gpumem_status timeline_signal(timeline *timeline, uint64_t value);
+
+/* Asks the driver how far the queue is, if any signal is outstanding. */
+gpumem_status timeline_poll(timeline *timeline);
+
+/* Signals if need be and looks, without waiting. A failure counts as not reached. */
+bool timeline_probe(timeline *timeline, uint64_t value);
+
+/* The host waits. */
+gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout_ns);
+
+/* The device holds back the follower's later work until `leader` reaches `value`. */
+gpumem_status timeline_follow(timeline *follower, timeline *leader, uint64_t value);
+
+#endif
