@@ -27,7 +27,7 @@ static void load(void)
         load_status = GPUMEM_ERROR_NOT_FOUND;
         (void)snprintf(load_message, sizeof load_message,
                        "cannot load " LIBRARY_NAME ", which comes with the NVIDIA driver: %s",
-                       dlerror()); /* NOLINT(concurrency-mt-unsafe): it is kept by thread. */
+                       dlerror());
         return;
     }
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {

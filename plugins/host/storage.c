@@ -58,7 +58,6 @@ static gpumem_status storage_import(void *state, gpumem_block *block)
                                       "cannot import %" PRIu64 " bytes at %#" PRIx64
                                       ": the handle must be a pointer to them",
                                       block->size, block->handle);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the ABI carries pointers as integers. */
     host_block_place(block, (void *)(uintptr_t)block->handle);
     return GPUMEM_OK;
 }

@@ -226,7 +226,7 @@ enum fake_error fake_fill(uint64_t stream, uint64_t to, uint8_t byte, uint64_t s
 
 static inline void *fake_pointer(uint64_t number)
 {
-    return (void *)(uintptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
+    return (void *)(uintptr_t)number;
 }
 
 /* From the first byte of the first row to the last of the last. */

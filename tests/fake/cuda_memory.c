@@ -64,7 +64,6 @@ CUresult cuMemFreeHost(void *pointer)
     return fake_cuda_end(error ? error : fake_free(FAKE_HOST_BLOCK, (uintptr_t)pointer));
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the driver's signature. */
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                 CUdeviceptr address)
 {

@@ -25,7 +25,10 @@ Test(cuda_header, constants_and_layouts_agree)
     cr_expect_str_eq(EXPANDED(name), #symbol);                                                     \
     cr_expect(_Generic(&(symbol), CUresult(*)(__VA_ARGS__) : 1, default : 0), #name " differs");
 
-Test(cuda_header, symbols_and_signatures_agree){CUDA_FUNCTIONS(CHECK_FUNCTION)}
+Test(cuda_header, symbols_and_signatures_agree)
+{
+    CUDA_FUNCTIONS(CHECK_FUNCTION);
+}
 
 Test(cuda_header, the_public_header_has_the_toolkits_types)
 {

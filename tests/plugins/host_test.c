@@ -92,7 +92,7 @@ DEVICE_TEST(host, a_block_takes_no_memory_until_it_is_touched)
 {
     gpumem_block block = new_block(GPUMEM_KIND_STORAGE, 32 * GIB);
     unsigned char resident[64];
-    char *start = (char *)(uintptr_t)block.address; /* NOLINT(performance-no-int-to-ptr) */
+    char *start = (char *)(uintptr_t)block.address;
     cr_assert_eq(mincore(start, sizeof resident * (size_t)getpagesize(), resident), 0);
     for (size_t i = 0; i < sizeof resident; i++)
         cr_assert_eq(resident[i] & 1, 0);
