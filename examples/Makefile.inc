@@ -1,1 +1,16 @@
 # Example programs.
+
+EXTRA_DIST += examples/cuda/saxpy.cu
+CLEANFILES += examples/cuda/saxpy
+
+if HAVE_NVCC
+noinst_DATA += examples/cuda/saxpy
+endif
+
+# nvcc links the CUDA runtime itself. The library's own needs, such as a sanitizer's, are left to
+# the dynamic loader. NVCCFLAGS is the user's, for -arch and the like.
+examples/cuda/saxpy: $(srcdir)/examples/cuda/saxpy.cu $(LIBGPUMEM)
+	$(AM_V_GEN)$(MKDIR_P) examples/cuda && \
+	$(NVCC) $(NVCCFLAGS) -I$(srcdir)/include -o $@ $(srcdir)/examples/cuda/saxpy.cu \
+		-Lruntime/.libs -lgpumem -Xlinker -rpath -Xlinker '$$ORIGIN/../../runtime/.libs' \
+		-Xlinker --allow-shlib-undefined
