@@ -1,0 +1,207 @@
+/* Reading the command line, and the help that describes it. */
+#include "command.h"
+#include "output.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum {
+    DEFAULT_PASSES = 6,
+    MAX_PASSES = 100000,
+    OPERAND = 1 /* what getopt returns for one */
+};
+
+typedef struct option_form {
+    int bit;
+    const char *name;
+    const char *value; /* NULL for a switch */
+    const char *help;
+} option_form;
+
+static const subcommand *const commands[] = {&info_command, &replay_command};
+
+static const option_form forms[] = {
+    {OPTION_PASSES, "passes", "N", "run the trace N times (default 6)"},
+    {OPTION_HEAP, "heap", "HEAP", "paged, chunked or exclusive (default: as configured)"},
+    {OPTION_VERIFY, "verify", NULL, "write marks into each buffer and check them at release"},
+    {OPTION_JSON, "json", NULL, "print JSON"},
+    {OPTION_BACKEND, "backend", "NAME", "such as cuda, cuda:1 or host (default: as configured)"},
+    {OPTION_CONFIG, "config", "FILE", "read FILE in place of the usual gpumem.ini files"},
+    {OPTION_HELP, "help", NULL, "print this help"},
+    {OPTION_VERSION, "version", NULL, "print the version"},
+};
+
+/* The first of the options whose bits are given. */
+static const option_form *form_of(int bits)
+{
+    const option_form *form = forms;
+    while (!(form->bit & bits))
+        form++;
+    return form;
+}
+
+static bool take_passes(const char *text, command_line *out)
+{
+    unsigned long passes = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
+    if (passes < 1 || passes > MAX_PASSES) {
+        print_problem("--passes takes a whole number from 1 to %d, not '%s'", MAX_PASSES, text);
+        return false;
+    }
+    out->passes = (uint32_t)passes;
+    return true;
+}
+
+static bool take_heap(const char *text, command_line *out)
+{
+    static const char *const heaps[] = {"auto", "paged", "chunked", "exclusive"};
+    for (size_t i = 0; i < COUNT(heaps); i++) {
+        if (strcmp(text, heaps[i]) == 0) {
+            out->heap = heaps[i];
+            return true;
+        }
+    }
+    print_problem("--heap takes paged, chunked, exclusive or auto, not '%s'", text);
+    return false;
+}
+
+static bool take_option(int bit, const char *value, command_line *out)
+{
+    const option_form *form = form_of(bit);
+    out->given |= bit;
+    if (!form->value)
+        return true;
+    if (!value || !*value) {
+        print_problem("--%s needs a value, as in --%s %s", form->name, form->name, form->value);
+        return false;
+    }
+    if (bit == OPTION_BACKEND)
+        out->backend = value;
+    else if (bit == OPTION_CONFIG)
+        out->config_path = value;
+    else
+        return bit == OPTION_PASSES ? take_passes(value, out) : take_heap(value, out);
+    return true;
+}
+
+static bool take_command(const char *name, command_line *out)
+{
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0) {
+            out->command = commands[i];
+            return true;
+        }
+    }
+    print_problem("unknown command '%s'", name);
+    return false;
+}
+
+static bool take_operand(const char *text, command_line *out)
+{
+    if (!out->command)
+        return take_command(text, out);
+    if (out->operand || !out->command->operand) {
+        print_problem("unexpected argument '%s'", text);
+        return false;
+    }
+    out->operand = text;
+    return true;
+}
+
+static bool refuse_option(const char *argument)
+{
+    if (optopt >= OPTION_HELP)
+        print_problem("--%s takes no value", form_of(optopt)->name);
+    else if (optopt)
+        print_problem("unknown option '-%c'", optopt);
+    else
+        print_problem("unknown option '%s'", argument);
+    return false;
+}
+
+static bool take_arguments(int count, char **arguments, command_line *out)
+{
+    struct option options[COUNT(forms) + 1] = {{0}};
+    for (size_t i = 0; i < COUNT(forms); i++)
+        options[i] = (struct option){
+            forms[i].name, forms[i].value ? required_argument : no_argument, NULL, forms[i].bit};
+
+    bool taken = true;
+    /* '-' keeps operands in order whatever the environment says; ':' leaves the messages to us. */
+    for (int found; taken && (found = getopt_long(count, arguments, "-:h", options, NULL)) != -1;) {
+        if (found == OPERAND)
+            taken = take_operand(optarg, out);
+        else if (found == ':')
+            taken = take_option(optopt, NULL, out);
+        else if (found == '?')
+            taken = refuse_option(arguments[optind - 1]);
+        else
+            taken = take_option(found == 'h' ? OPTION_HELP : found, optarg, out);
+    }
+    for (int i = optind; taken && i < count; i++)
+        taken = take_operand(arguments[i], out);
+    return taken;
+}
+
+static bool is_complete(const command_line *line)
+{
+    const subcommand *command = line->command;
+    if (line->given & (OPTION_HELP | OPTION_VERSION))
+        return true;
+    if (!command) {
+        print_problem("no command was given");
+        return false;
+    }
+    int foreign = line->given & ~(command->options | OPTIONS_OF_EVERY_COMMAND);
+    if (foreign)
+        print_problem("%s does not take --%s", command->name, form_of(foreign)->name);
+    else if (command->operand && !line->operand)
+        print_problem("%s needs a %s", command->name, command->operand);
+    else
+        return true;
+    return false;
+}
+
+bool command_line_parse(int count, char **arguments, command_line *out)
+{
+    *out = (command_line){.passes = DEFAULT_PASSES};
+    if (take_arguments(count, arguments, out) && is_complete(out))
+        return true;
+    print_problem("try 'gpumem %s%s--help'", out->command ? out->command->name : "",
+                  out->command ? " " : "");
+    return false;
+}
+
+static void print_options(int bits)
+{
+    print_blank_line();
+    print_line("Options:");
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        if (!(forms[i].bit & bits))
+            continue;
+        char *usage = format_text("--%s %s", forms[i].name, forms[i].value ? forms[i].value : "");
+        print_line("  %-16s %s", usage, forms[i].help);
+        free(usage);
+    }
+}
+
+void command_print_help(const subcommand *command)
+{
+    if (command) {
+        print_line("Usage: gpumem %s [OPTION]...%s%s", command->name, command->operand ? " " : "",
+                   command->operand ? command->operand : "");
+        print_line("%s", command->summary);
+        print_options(command->options | OPTIONS_OF_EVERY_COMMAND);
+    } else {
+        print_line("Usage: gpumem COMMAND [OPTION]...");
+        print_blank_line();
+        print_line("Commands, each with a --help of its own:");
+        for (size_t i = 0; i < COUNT(commands); i++)
+            print_line("  %-8s %s", commands[i]->name, commands[i]->summary);
+        print_options(OPTIONS_OF_EVERY_COMMAND);
+    }
+    print_blank_line();
+    print_line("The exit status is 0 for success, 1 for a failure and 2 for a wrong call.");
+}
