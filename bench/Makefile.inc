@@ -1,1 +1,26 @@
-# Benchmarks.
+# Benchmarks: `make bench`, with options for bench/run.py in BENCH_FLAGS.
+
+# The script links each peer that it finds with this archive, so that all share gpumem's main.
+noinst_LTLIBRARIES += bench/libreplayer.la
+bench_libreplayer_la_SOURCES = bench/replayers/main.c bench/replayers/replayer.h
+bench_libreplayer_la_CPPFLAGS = $(TOOLS_CPPFLAGS)
+bench_libreplayer_la_LIBADD = tools/libtrace.la
+
+noinst_PROGRAMS += bench/replay-gpumem bench/scaling
+bench_replay_gpumem_SOURCES = bench/replayers/gpumem.c tools/replay/player.c
+bench_replay_gpumem_CPPFLAGS = $(TOOLS_CPPFLAGS)
+bench_replay_gpumem_LDADD = bench/libreplayer.la $(LIBGPUMEM)
+bench_scaling_SOURCES = bench/scaling.c
+bench_scaling_CPPFLAGS = $(TOOLS_CPPFLAGS)
+bench_scaling_LDADD = tools/libtrace.la $(LIBGPUMEM)
+
+EXTRA_DIST += bench/run.py \
+	bench/harness/__init__.py bench/harness/allocators.py bench/harness/measure.py \
+	bench/harness/programs.py bench/harness/report.py bench/harness/targets.py \
+	bench/replayers/cuda_async.cpp bench/replayers/cuda_peer.hpp \
+	bench/replayers/pytorch.cpp bench/replayers/rmm.cpp
+CLEANFILES += bench/peer-cuda_async bench/peer-pytorch bench/peer-rmm
+
+.PHONY: bench
+bench: all
+	@python3 -B $(srcdir)/bench/run.py --build . $(BENCH_FLAGS)

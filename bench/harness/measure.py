@@ -1,0 +1,167 @@
+"""The parts of the benchmark, and the figures that they collect."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC
+from harness.programs import BenchError, Program, progress
+
+KIB = 1 << 10
+MIB = 1 << 20
+PAIR_SIZES = (256, 64 * KIB, MIB, 64 * MIB)
+THREAD_SIZES = (KIB, 64 * MIB)
+MANY_THREADS = 16
+FEW_BUFFERS = 1_000
+MANY_BUFFERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One allocator on one trace. "Steady" figures are peaks over all passes."""
+
+    calls: int
+    streams: int
+    peak_live_bytes: int
+    peak_reserved_bytes: int
+    steady_live_bytes: int
+    steady_reserved_bytes: int
+    cold_seconds: float
+    warm_ns_per_call: float
+    driver_calls: int | None  # in all passes after the first
+
+    @property
+    def first_overhead(self) -> float:
+        return self.peak_reserved_bytes / self.peak_live_bytes
+
+    @property
+    def steady_overhead(self) -> float:
+        return self.steady_reserved_bytes / self.steady_live_bytes
+
+
+FIGURES: dict[str, Callable[[Replay], float]] = {
+    "first_reserved": lambda replay: replay.first_overhead,
+    "steady_reserved": lambda replay: replay.steady_overhead,
+    "cold_time": lambda replay: replay.cold_seconds,
+    "warm_time": lambda replay: replay.warm_ns_per_call,
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    size: int
+    ns_per_pair: float
+    peak_reserved_bytes: int
+    driver_calls: int | None
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """One figure at a small scale and at a large one."""
+
+    few: float
+    many: float
+
+    @property
+    def ratio(self) -> float:
+        return self.many / self.few
+
+
+@dataclass(frozen=True)
+class Plan:
+    allocators: dict[str, Program]
+    scaling: Program
+    traces: dict[str, Path]
+    passes: int
+    jitter_percent: float
+
+
+@dataclass
+class Results:
+    traces: dict[str, dict[str, Replay]] = field(default_factory=dict)  # by trace, then allocator
+    pairs: dict[str, list[Pair]] = field(default_factory=dict)  # by allocator
+    threads: dict[int, Scaling] = field(default_factory=dict)  # pairs a second, by size
+    live: dict[str, Scaling] = field(default_factory=dict)  # nanoseconds a call, by pattern
+    footprint: dict[str, int] = field(default_factory=dict)  # bytes reserved, by allocator
+    failures: list[str] = field(default_factory=list)
+
+    def attempt(self, label: str, program: Program, *arguments: object) -> Any:
+        """Returns None on failure, so that one broken run does not cost the others."""
+        progress(label)
+        try:
+            return program(*arguments)
+        except BenchError as error:
+            self.failures.append(f"{label}: {error}")
+            return None
+
+    def peers(self) -> list[str]:
+        names = (name for replays in self.traces.values() for name in replays)
+        return [name for name in dict.fromkeys(names) if name != GPUMEM]
+
+    def ratios(self, peer: str, figure: str) -> dict[str, float]:
+        """The peer's figure over gpumem's, for each trace that both completed."""
+        return {
+            trace: FIGURES[figure](replays[peer]) / FIGURES[figure](replays[GPUMEM])
+            for trace, replays in self.traces.items()
+            if peer in replays and GPUMEM in replays
+        }
+
+    def mean_ratio(self, peer: str, figure: str) -> float | None:
+        ratios = self.ratios(peer, figure).values()
+        return statistics.geometric_mean(ratios) if ratios else None
+
+
+def chosen(plan: Plan, names: Sequence[str]) -> dict[str, Program]:
+    return {name: plan.allocators[name] for name in names if name in plan.allocators}
+
+
+def distinct_allocators(plan: Plan) -> dict[str, Program]:
+    return chosen(plan, [name for name in plan.allocators if name != GPUMEM_MALLOC])
+
+
+def measure_traces(plan: Plan, results: Results) -> None:
+    for trace, path in plan.traces.items():
+        results.traces[trace] = {}
+        arguments = ("trace", path, plan.passes, plan.jitter_percent / 100)
+        for name, program in distinct_allocators(plan).items():
+            if figures := results.attempt(f"{name} on {trace}", program, *arguments):
+                results.traces[trace][name] = Replay(**figures)
+
+
+def measure_pairs(plan: Plan, results: Results) -> None:
+    for name, program in chosen(plan, [GPUMEM, GPUMEM_MALLOC, ASYNC]).items():
+        if pairs := results.attempt(f"{name} on pairs", program, "pairs", *PAIR_SIZES):
+            results.pairs[name] = [Pair(**pair) for pair in pairs]
+
+
+def measure_threads(plan: Plan, results: Results) -> None:
+    for size in THREAD_SIZES:
+        label = f"threads on {size} bytes"
+        if rates := results.attempt(label, plan.scaling, "threads", size, 1, MANY_THREADS):
+            results.threads[size] = Scaling(*rates)
+
+
+def measure_live(plan: Plan, results: Results) -> None:
+    few, many = (
+        results.attempt(f"{count} live buffers", plan.scaling, "live", count)
+        for count in (FEW_BUFFERS, MANY_BUFFERS)
+    )
+    if few and many:
+        results.live = {pattern: Scaling(few[pattern], many[pattern]) for pattern in few}
+
+
+def measure_footprint(plan: Plan, results: Results) -> None:
+    for name, program in distinct_allocators(plan).items():
+        if pairs := results.attempt(f"{name} on 1 KiB", program, "pairs", KIB):
+            results.footprint[name] = Pair(**pairs[0]).peak_reserved_bytes
+
+
+PARTS: dict[str, Callable[[Plan, Results], None]] = {
+    "traces": measure_traces,
+    "pairs": measure_pairs,
+    "threads": measure_threads,
+    "live": measure_live,
+    "footprint": measure_footprint,
+}

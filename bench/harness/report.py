@@ -1,0 +1,159 @@
+"""A run's results as Markdown or as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+
+from harness.allocators import ASYNC, GPUMEM
+from harness.measure import FIGURES, MANY_THREADS, Results
+from harness.targets import Verdict, pair_speedups, size_text
+
+PATTERNS = {
+    "pair": "a pair beside them",
+    "oldest": "replace the oldest",
+    "random": "replace a random one",
+}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    version: str
+    backend: str
+    device: str
+    processors: int
+    passes: int
+    jitter_percent: float
+    settings: list[str]  # those that are not at their defaults
+    skipped: dict[str, str]
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Padded, so that it reads well in a terminal too. Nothing at all without rows."""
+    cells = [[cell.replace("|", "\\|") for cell in row] for row in [header, *rows]]
+    if len(cells) == 1:
+        return []
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
+    return ["", f"### {title}", "", *lines]
+
+
+def number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
+
+
+def trace_table(results: Results, passes: int) -> list[str]:
+    header = ["trace", "allocator", "reserved ÷ live, pass 1", f"{passes} passes"]
+    rows = (
+        [
+            trace,
+            name,
+            f"{replay.first_overhead:.3f}",
+            f"{replay.steady_overhead:.3f}",
+            f"{replay.cold_seconds * 1e3:,.1f}",
+            f"{replay.warm_ns_per_call:,.1f}",
+            number(replay.driver_calls, ","),
+        ]
+        for trace, replays in results.traces.items()
+        for name, replay in replays.items()
+    )
+    return table("Traces", [*header, "cold ms", "warm ns a call", "warm driver calls"], rows)
+
+
+def ratio_table(results: Results, passes: int) -> list[str]:
+    rows = []
+    for peer in results.peers():
+        columns = [results.ratios(peer, figure) for figure in FIGURES]
+        for trace in columns[0]:
+            rows.append([peer, trace, *(f"{column[trace]:.2f}" for column in columns)])
+        means = (number(results.mean_ratio(peer, figure), ".2f") for figure in FIGURES)
+        rows.append([peer, f"**geometric mean of {len(columns[0])}**", *means])
+    header = ["peer", "trace", "reserved, pass 1", f"{passes} passes", "cold time", "warm time"]
+    return table("Peer ÷ gpumem: above 1, gpumem is ahead", header, rows)
+
+
+def pair_table(results: Results) -> list[str]:
+    rows = (
+        [
+            name,
+            size_text(pair.size),
+            f"{pair.ns_per_pair:,.1f}",
+            number(pair_speedups(results, name).get(size_text(pair.size)), ".1f"),
+            number(pair.driver_calls, ","),
+        ]
+        for name, pairs in results.pairs.items()
+        for pair in pairs
+    )
+    header = ["allocator", "size", "ns a pair", f"{ASYNC} ÷ this", "driver calls"]
+    return table("A warm allocation and release", header, rows)
+
+
+def scaling_tables(results: Results) -> list[str]:
+    threads = (
+        [size_text(size), f"{rate.few / 1e6:.1f}", f"{rate.many / 1e6:.1f}", f"{rate.ratio:.2f}"]
+        for size, rate in results.threads.items()
+    )
+    live = (
+        [PATTERNS[pattern], f"{time.few:.1f}", f"{time.many:.1f}", f"{time.ratio:.2f}"]
+        for pattern, time in results.live.items()
+    )
+    return [
+        *table(
+            "Million pairs a second, each thread on its own stream",
+            ["size", "1 thread", f"{MANY_THREADS} threads", "ratio"],
+            threads,
+        ),
+        *table(
+            "Nanoseconds a call among live buffers of 16 to 4096 bytes",
+            ["pattern", "a thousand", "a million", "ratio"],
+            live,
+        ),
+    ]
+
+
+def target_table(verdicts: Sequence[Verdict]) -> list[str]:
+    words = {True: "met", False: "**MISSED**", None: "not measured"}
+    rows = (
+        [one.target, one.bound, number(one.worst, ".4g"), one.case, words[one.met]]
+        for one in verdicts
+    )
+    return table("Targets", ["target", "bound", "worst", "at", "result"], rows)
+
+
+def as_markdown(conditions: Conditions, results: Results, verdicts: Sequence[Verdict]) -> str:
+    jitter = conditions.jitter_percent
+    footprints = ([name, size_text(size)] for name, size in results.footprint.items())
+    notes = [
+        *(f"- Skipped {name}: {reason}" for name, reason in conditions.skipped.items()),
+        *(f"- **Failed** {failure}" for failure in results.failures),
+    ]
+    lines = [
+        f"{GPUMEM} {conditions.version} on {conditions.backend} ({conditions.device}), "
+        f"{conditions.processors} processors, "
+        f"{'; '.join(conditions.settings) or 'default settings'}"
+        + (f", sizes jittered by up to {jitter:g}% in each pass." if jitter else "."),
+        *trace_table(results, conditions.passes),
+        *ratio_table(results, conditions.passes),
+        *pair_table(results),
+        *scaling_tables(results),
+        *table("Reserved after allocating 1 KiB", ["allocator", "reserved"], footprints),
+        *target_table(verdicts),
+        *(["", *notes] if notes else []),
+    ]
+    return "\n".join(lines)
+
+
+def as_json(conditions: Conditions, results: Results, verdicts: Sequence[Verdict]) -> str:
+    ratios = {
+        peer: {
+            figure: {
+                "traces": results.ratios(peer, figure),
+                "geometric_mean": results.mean_ratio(peer, figure),
+            }
+            for figure in FIGURES
+        }
+        for peer in results.peers()
+    }
+    targets = [asdict(verdict) for verdict in verdicts]
+    document = {**asdict(conditions), **asdict(results), "ratios": ratios, "targets": targets}
+    return json.dumps(document, indent=2)

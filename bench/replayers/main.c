@@ -1,0 +1,176 @@
+/* Measures whichever allocator it is linked with, and prints JSON for bench/run.py.
+ *
+ *     PROGRAM VARIANT trace FILE PASSES JITTER    JITTER is a fraction of each size
+ *     PROGRAM VARIANT pairs SIZE...
+ */
+#include "replayer.h"
+
+#include "replay/timing.h"
+#include "trace/number_map.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PAIR_EVENTS = 512, /* few enough to stay in the first cache */
+    PAIR_ROUNDS = 64,
+    PAIR_SAMPLES = 9
+};
+
+/* Skips exit handlers: the peers' static destructors would call a driver that is shutting down. */
+__attribute__((noreturn)) static void finish(int status)
+{
+    _Exit(fflush(stdout) == 0 ? status : EXIT_FAILURE);
+}
+
+void replayer_fail(const char *what, const char *cause)
+{
+    (void)fprintf(stderr, "%s: %s\n", what, cause);
+    finish(EXIT_FAILURE);
+}
+
+static void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        replayer_fail("calloc", "out of host memory");
+    return memory;
+}
+
+static double parse_number(const char *text, double least, double most)
+{
+    char *end;
+    double number = strtod(text, &end);
+    if (end == text || *end || !(number >= least && number <= most))
+        replayer_fail(text, "not a number in range");
+    return number;
+}
+
+/* A function of the size and the pass alone, so equal sizes stay equal within a pass and every
+ * allocator is asked for the same. */
+static uint64_t jittered(uint64_t size, uint64_t pass, double jitter)
+{
+    uint64_t random = number_scramble(size ^ number_scramble(pass + 1));
+    double between_minus_one_and_one = (double)(random >> 11) * 0x1p-52 - 1;
+    return size + (uint64_t)(int64_t)((double)size * jitter * between_minus_one_and_one);
+}
+
+/* Sets the sizes for a pass and returns its live peak. */
+static uint64_t prepare_pass(trace *recording, const uint64_t *sizes, uint64_t pass, double jitter)
+{
+    uint64_t live = 0;
+    uint64_t peak = 0;
+    for (size_t i = 0; i < recording->event_count; i++) {
+        trace_event *event = &recording->events[i];
+        event->size = jittered(sizes[i], pass, jitter);
+        if (event->kind == TRACE_ALLOCATE)
+            live += event->size;
+        else if (event->kind == TRACE_RELEASE)
+            live -= event->size;
+        peak = live > peak ? live : peak;
+    }
+    return peak;
+}
+
+static double time_rounds(int rounds)
+{
+    double start = timing_now();
+    for (int i = 0; i < rounds; i++)
+        replayer_run();
+    return timing_now() - start;
+}
+
+static void print_driver_calls(replayer_usage before, replayer_usage after)
+{
+    if (after.counts_driver_calls)
+        printf("\"driver_calls\": %" PRIu64, after.driver_call_count - before.driver_call_count);
+    else
+        printf("\"driver_calls\": null");
+}
+
+static void measure_trace(const char *variant, const char *path, size_t passes, double jitter)
+{
+    static trace recording;
+    trace_problem problem;
+    if (!trace_load(path, &recording, &problem)) {
+        (void)fprintf(stderr, "%s:%" PRIu32 ": %s\n", path, problem.line, problem.cause);
+        finish(EXIT_FAILURE);
+    }
+    if (!recording.peak_live_bytes)
+        replayer_fail(path, "the trace allocates nothing");
+    uint64_t *sizes = allocate(recording.event_count, sizeof *sizes);
+    for (size_t i = 0; i < recording.event_count; i++)
+        sizes[i] = recording.events[i].size;
+    double *seconds = allocate(passes, sizeof *seconds);
+
+    replayer_open(variant, &recording);
+    uint64_t peak_live = prepare_pass(&recording, sizes, 0, jitter);
+    seconds[0] = time_rounds(1);
+    replayer_usage first = replayer_read_usage();
+    printf("{\"calls\": %zu, \"streams\": %" PRIu32 ", \"peak_live_bytes\": %" PRIu64
+           ", \"peak_reserved_bytes\": %" PRIu64 ", \"cold_seconds\": %.9f, ",
+           recording.event_count, recording.stream_count, peak_live, first.peak_reserved_bytes,
+           seconds[0]);
+    for (size_t pass = 1; pass < passes; pass++) {
+        uint64_t live = prepare_pass(&recording, sizes, pass, jitter);
+        peak_live = live > peak_live ? live : peak_live;
+        seconds[pass] = time_rounds(1);
+    }
+    replayer_usage last = replayer_read_usage();
+    printf("\"steady_live_bytes\": %" PRIu64 ", \"steady_reserved_bytes\": %" PRIu64
+           ", \"warm_ns_per_call\": %.3f, ",
+           peak_live, last.peak_reserved_bytes,
+           timing_median(seconds + 1, passes - 1) * 1e9 / (double)recording.event_count);
+    print_driver_calls(first, last);
+    printf("}\n");
+    free(seconds);
+    free(sizes);
+}
+
+static void measure_pair(trace *pairs, uint64_t size)
+{
+    for (size_t i = 0; i < pairs->event_count; i++)
+        pairs->events[i] =
+            (trace_event){.size = size, .kind = i % 2 ? TRACE_RELEASE : TRACE_ALLOCATE};
+    time_rounds(PAIR_ROUNDS);
+    replayer_usage before = replayer_read_usage();
+    double seconds[PAIR_SAMPLES];
+    for (int i = 0; i < PAIR_SAMPLES; i++)
+        seconds[i] = time_rounds(PAIR_ROUNDS);
+    replayer_usage after = replayer_read_usage();
+    printf("{\"size\": %" PRIu64 ", \"ns_per_pair\": %.3f, \"peak_reserved_bytes\": %" PRIu64 ", ",
+           size, timing_median(seconds, PAIR_SAMPLES) * 2e9 / (PAIR_ROUNDS * PAIR_EVENTS),
+           after.peak_reserved_bytes);
+    print_driver_calls(before, after);
+    printf("}");
+}
+
+static void measure_pairs(const char *variant, char **sizes, int count)
+{
+    static trace_event events[PAIR_EVENTS];
+    static trace_source sources[PAIR_EVENTS];
+    static trace pairs = {.events = events,
+                          .sources = sources,
+                          .event_count = PAIR_EVENTS,
+                          .slot_count = 1,
+                          .stream_count = 1};
+    replayer_open(variant, &pairs);
+    for (int i = 0; i < count; i++) {
+        printf("%s", i ? ", " : "[");
+        measure_pair(&pairs, (uint64_t)parse_number(sizes[i], 1, 0x1p53));
+    }
+    printf("]\n");
+}
+
+int main(int count, char **arguments)
+{
+    if (count == 6 && strcmp(arguments[2], "trace") == 0)
+        measure_trace(arguments[1], arguments[3], (size_t)parse_number(arguments[4], 2, 1e5),
+                      parse_number(arguments[5], 0, 0.5));
+    else if (count > 3 && strcmp(arguments[2], "pairs") == 0)
+        measure_pairs(arguments[1], arguments + 3, count - 3);
+    else
+        replayer_fail(arguments[0], "this program is run by bench/run.py");
+    finish(EXIT_SUCCESS);
+}

@@ -1,0 +1,33 @@
+/* What each allocator supplies to replayers/main.c, which does the measuring. */
+#ifndef GPUMEM_BENCH_REPLAYER_H
+#define GPUMEM_BENCH_REPLAYER_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "replay/loop.h"
+
+typedef struct replayer_usage {
+    uint64_t peak_reserved_bytes;
+    bool counts_driver_calls;
+    uint64_t driver_call_count;
+} replayer_usage;
+
+/* Starts the device and the trace's streams, none of which is timed, and reserves no memory. An
+ * allocator with several modes takes one from `variant`. The trace outlives the other calls. Each
+ * of the three prints its cause and ends the process on failure. */
+void replayer_open(const char *variant, const trace *recording);
+
+/* One pass of the trace, through replay_loop. */
+void replayer_run(void);
+
+replayer_usage replayer_read_usage(void);
+
+__attribute__((noreturn, cold)) void replayer_fail(const char *what, const char *cause);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
