@@ -1,1 +1,24 @@
-# Tests of the command.
+# Tests of the trace reader, of the command as a user runs it, and of the benchmark script.
+TESTS += tests/cli/bench_test.py
+EXTRA_DIST += tests/cli/bench_test.py
+
+if HAVE_CRITERION
+check_PROGRAMS += tests/cli/reader_test tests/cli/command_test
+TESTS += tests/cli/reader_test tests/cli/command_test
+
+tests_cli_reader_test_SOURCES = tests/cli/reader_test.c
+tests_cli_reader_test_CPPFLAGS = $(TEST_CPPFLAGS) -I$(srcdir)/tools $(ZLIB_CFLAGS)
+tests_cli_reader_test_CFLAGS = $(TEST_CFLAGS)
+tests_cli_reader_test_LDADD = tools/libtrace.la $(CRITERION_LIBS)
+
+tests_cli_command_test_SOURCES = \
+	tests/cli/info_test.c tests/cli/replay_test.c tests/cli/shell.c tests/cli/shell.h \
+	tests/cli/usage_test.c tests/cli/verify_test.c
+tests_cli_command_test_CPPFLAGS = $(TEST_CPPFLAGS) $(JANSSON_CFLAGS)
+tests_cli_command_test_CFLAGS = $(TEST_CFLAGS)
+tests_cli_command_test_LDADD = $(CRITERION_LIBS) $(JANSSON_LIBS)
+
+check_LTLIBRARIES += tests/cli/gpumem-faulty.la
+tests_cli_gpumem_faulty_la_SOURCES = tests/cli/faulty_plugin.c
+tests_cli_gpumem_faulty_la_LDFLAGS = $(TEST_PLUGIN_LINK_FLAGS)
+endif
