@@ -58,6 +58,8 @@ struct lane {
     pthread_t thread;      /* that last missed here */
     uint64_t calls_seen;   /* allocations and releases at the last sample */
     uint64_t recent_swing; /* between the highest and lowest live bytes before that sample */
+    uint64_t peak_live;    /* since the last trim */
+    uint64_t appetite;     /* how far below that peak it was at the last sample */
     bool recently_active;
     bool harvested; /* has lost holes to another stream since its last miss */
     uint64_t drawn; /* bytes that it took from others since it was last harvested */

@@ -226,6 +226,8 @@ void pool_sample_locked(pool *pool)
             lane->recent_swing = lane->highest_live - lane->lowest_live;
         widest_swing = most(widest_swing, lane->highest_live - lane->lowest_live);
         sum_of_lowest += lane->lowest_live;
+        lane->peak_live = most(lane->peak_live, lane->highest_live);
+        lane->appetite = lane->peak_live - lane->live_bytes;
         lane->highest_live = lane->lowest_live = lane->live_bytes;
         pool->live_count += lane->allocations - lane->releases;
         pool->live_bytes += lane->live_bytes;

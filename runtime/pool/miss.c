@@ -50,7 +50,10 @@ static gpumem_status from_others(lane *lane, const request *request, bool forced
     if (!forced && !new_turn && ((status = from_draw(lane, request, out)) || *out))
         return status;
     handover_harvest(lane, request, forced);
-    status = from_draw(lane, request, out);
+    /* A stream that is known to use most of it takes all, which saves it coming back for more. */
+    uint64_t offered = lane->pool->common.shelves[SHELF_MAIN].free_bytes;
+    if (!new_turn || !lane->splits || request->persistent || lane->appetite < offered / 2)
+        status = from_draw(lane, request, out);
     if (!status && !*out && lane->splits)
         handover_gather(lane, request);
     return status;

@@ -8,7 +8,7 @@
 
 /* The driver charges by the page whatever its size, and a hole's partly used pages are lost to
  * views. So pages are a fixed share of the heap, within bounds. */
-#define SMALLEST_FULL_PAGE (8 * MIB)
+#define SMALLEST_FULL_PAGE (4 * MIB)
 #define LARGEST_PAGE (128 * MIB)
 #define LARGEST_LEAST_STEP (8 * MIB)
 #define SHORT_HOME (1 * GIB)
@@ -18,9 +18,9 @@ enum {
     PAGES_A_HEAP = 128,
     STEPS_A_HEAP = 512,
     /* Streams that pass memory around keep changing its layout, so views keep being built. After
-     * this many the slack is widened. */
+     * this many the pool trades memory for time: its slack and its pages grow by this factor. */
     VIEWS_BEFORE_WIDENING = 8,
-    WIDENING = 3,
+    WIDENING = 4,
     WIDEST_SLACK = 100000
 };
 
@@ -30,12 +30,15 @@ typedef struct site {
     uint64_t hole_size;
 } site;
 
+static uint64_t widening(const pool *pool)
+{
+    return pool->shared && pool->views_built >= VIEWS_BEFORE_WIDENING ? WIDENING : 1;
+}
+
 /* How much the pool may grow before it should stitch instead. */
 static uint64_t allowance(const pool *pool, const request *request)
 {
-    uint64_t slack = pool->slack;
-    if (pool->shared && pool->views_built >= VIEWS_BEFORE_WIDENING)
-        slack = most(slack, least(slack * WIDENING, WIDEST_SLACK));
+    uint64_t slack = most(pool->slack, least(pool->slack * widening(pool), WIDEST_SLACK));
     uint64_t demand = demand_with(pool, request);
     return excess(demand + millionths_of(demand, slack), pool->reserved);
 }
@@ -104,8 +107,8 @@ static gpumem_status add_home(pool *pool, const request *request, uint64_t neede
 static gpumem_status add_pages(lane *lane, const request *request, range *gap, uint64_t bytes)
 {
     pool *pool = lane->pool;
-    uint64_t page_size = (uint64_t)1 << top_bit(clamp(demand_with(pool, request) / PAGES_A_HEAP,
-                                                      SMALLEST_FULL_PAGE, LARGEST_PAGE));
+    uint64_t share = demand_with(pool, request) * widening(pool) / PAGES_A_HEAP;
+    uint64_t page_size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_FULL_PAGE, LARGEST_PAGE));
     page_size = round_up(most(page_size, block_size_floor(pool)), pool->page_unit);
     page_size = clamp(round_down(pool->largest_block, pool->page_unit), pool->page_unit, page_size);
     if (!span_prepare(pool, 1))

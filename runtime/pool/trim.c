@@ -19,6 +19,8 @@ void trim_completed(pool *pool)
 static void start_afresh(pool *pool)
 {
     pool_sample(pool);
+    for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane))
+        lane->peak_live = 0;
     pool->demand = pool->padded_bytes;
     pool->views_built = 0;
     pool->bytes_skipped = 0;

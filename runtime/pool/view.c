@@ -8,7 +8,7 @@
 /* Past either limit the view that was used longest ago goes, so address space stays bounded. */
 enum {
     MOST_VIEWS = 256,
-    MOST_VIEW_BYTES_PER_BYTE = 32
+    MOST_VIEW_BYTES_PER_BYTE = 64
 };
 
 claim *view_claim(view *view, lane *lane)
