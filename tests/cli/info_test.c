@@ -4,7 +4,7 @@
 #include <gpumem/plugin.h>
 #include <string.h>
 
-TestSuite(info, .init = shell_enter, .fini = shell_leave, .timeout = 120);
+TestSuite(info, .init = shell_enter, .fini = shell_leave, .timeout = 300);
 
 static json_t *plugin_named(json_t *document, const char *name)
 {

@@ -15,7 +15,8 @@ typedef struct outcome {
 } outcome;
 
 /* A suite's .init and .fini. Scripts find `gpumem` on the PATH, with the host backend configured,
- * and the shipped traces in $TRACES. */
+ * and the shipped traces in $TRACES. Give every suite the same .timeout: with several, Criterion
+ * 2.4 leaks, and LeakSanitizer fails the run. */
 void shell_enter(void);
 void shell_leave(void);
 

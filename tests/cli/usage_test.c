@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-TestSuite(usage, .init = shell_enter, .fini = shell_leave, .timeout = 120);
+TestSuite(usage, .init = shell_enter, .fini = shell_leave, .timeout = 300);
 
 Test(usage, help_lists_the_commands_and_each_ones_own_options)
 {
