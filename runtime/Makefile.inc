@@ -10,7 +10,9 @@ include runtime/report/Makefile.inc
 noinst_LTLIBRARIES += runtime/libruntime.la
 runtime_libruntime_la_SOURCES = $(runtime_sources)
 runtime_libruntime_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime -DSYSCONFDIR='"$(sysconfdir)"'
-runtime_libruntime_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition $(INIH_CFLAGS) $(LTDL_CFLAGS)
+# Vectorising pairs up the warm path's counters, and a wide load stalls behind narrow stores.
+runtime_libruntime_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-tree-vectorize \
+	$(INIH_CFLAGS) $(LTDL_CFLAGS)
 runtime_libruntime_la_LIBADD = $(INIH_LIBS) $(LTDL_LIBS)
 
 # nodelete: plugins stay loaded for good and keep pointers to the library's functions.

@@ -16,9 +16,7 @@ typedef struct registry_slot {
 
 static size_t home_of(const registry *registry, uint64_t key)
 {
-    uint64_t mixed = key * 0x9E3779B97F4A7C15;
-    mixed = (mixed ^ (mixed >> 32)) * 0x9E3779B97F4A7C15;
-    return (size_t)(mixed >> (64 - top_bit(registry->capacity)));
+    return (size_t)(((key ^ (key >> 8) ^ (key >> 21)) * 0x9E3779B97F4A7C15) >> registry->shift);
 }
 
 static size_t after(const registry *registry, size_t index)
@@ -32,7 +30,7 @@ static uint64_t anchor_of(const range *buffer)
     return round_down(last, (uint64_t)1 << top_bit((buffer->address - 1) ^ last));
 }
 
-static void insert(registry *registry, uint64_t key, range *buffer)
+static inline void insert(registry *registry, uint64_t key, range *buffer)
 {
     size_t index = home_of(registry, key);
     while (registry->slots[index].buffer)
@@ -42,7 +40,7 @@ static void insert(registry *registry, uint64_t key, range *buffer)
 }
 
 /* Later entries move up into the vacancy, so that no search is cut short by it. */
-static void erase(registry *registry, uint64_t key, const range *buffer)
+static inline void erase(registry *registry, uint64_t key, const range *buffer)
 {
     slot *slots = registry->slots;
     size_t mask = registry->capacity - 1;
@@ -78,6 +76,7 @@ static bool rebuild(registry *old, bool anchored)
 {
     registry grown = {.capacity = old->capacity ? old->capacity * 2 : FIRST_CAPACITY,
                       .anchored = anchored};
+    grown.shift = 64 - top_bit(grown.capacity);
     grown.slots = calloc(grown.capacity, sizeof *grown.slots);
     if (!grown.slots)
         return false;

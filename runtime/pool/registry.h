@@ -11,6 +11,7 @@ typedef struct registry {
     struct registry_slot *slots;
     size_t capacity; /* a power of two, or 0 */
     size_t used;
+    unsigned shift; /* leaves a hash as many bits as an index has */
     bool anchored;
 } registry;
 

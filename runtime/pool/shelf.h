@@ -6,6 +6,8 @@
 #include "base/arithmetic.h"
 #include "pool/depot.h"
 
+#include <float.h>
+
 /* Sizes run from 2^CLASS_BITS to below 2^SIZE_BITS, with 2^CLASS_BITS classes to a doubling. */
 enum {
     CLASS_BITS = 4,
@@ -27,10 +29,16 @@ struct shelf {
     range *holes[CLASS_COUNT];
 };
 
+/* A double's exponent and leading fraction bits are the class, and converting to one is quicker
+ * than a bit scan and a shift. */
 static inline unsigned size_class(uint64_t size)
 {
-    unsigned shift = top_bit(size) - CLASS_BITS;
-    return (shift << CLASS_BITS) + (unsigned)(size >> shift) - (1U << CLASS_BITS);
+    union {
+        double value;
+        uint64_t bits;
+    } number = {(double)(int64_t)size};
+    return (unsigned)(number.bits >> (DBL_MANT_DIG - 1 - CLASS_BITS)) -
+           ((DBL_MAX_EXP - 1 + CLASS_BITS) << CLASS_BITS);
 }
 
 static inline void shelf_insert(shelf *shelf, range *hole, unsigned class)
