@@ -15,7 +15,11 @@
 enum {
     SMALL_HOLES_A_HARVEST = 256,
     COMMON_STOCK = 48,
-    BUSY_WATCH_NS = 2000
+    BUSY_WATCH_NS = 2000,
+    /* A thread that was back for its memory this soon had only been held up, so other threads leave
+     * the lane alone for a while. */
+    QUICK_RETURN_NS = 200000,
+    GUARD_NS = 20000000
 };
 
 static void lock_both(lane *one, lane *other)
@@ -122,16 +126,25 @@ static uint64_t calls_of(lane *lane)
 static bool is_busy(lane *lane)
 {
     uint64_t missing = atomic_load(&lane->missing);
-    if (pthread_equal(lane->thread, pthread_self()) || (!missing && !lane->recently_active) ||
+    if (pthread_equal(lane->thread, pthread_self()) ||
         free_bytes_of(lane, SHELF_MAIN) > 2 * most(lane->recent_swing, missing) + BUSY_MARGIN)
         return false;
+    uint64_t start = clock_ns();
+    if (missing || start < lane->guarded_until)
+        return true;
+    if (!lane->recently_active)
+        return false;
     uint64_t calls = calls_of(lane);
-    for (uint64_t start = clock_ns(); !missing && clock_ns() - start < BUSY_WATCH_NS;) {
-        if (calls_of(lane) != calls)
-            return true;
-        missing = atomic_load(&lane->missing);
-    }
-    return missing;
+    while (clock_ns() - start < BUSY_WATCH_NS)
+        spin_pause();
+    return calls_of(lane) != calls || atomic_load(&lane->missing);
+}
+
+void handover_note_miss(lane *lane, uint64_t began_ns)
+{
+    lane->thread = pthread_self();
+    if (lane->harvested && began_ns < lane->harvested_ns + QUICK_RETURN_NS)
+        lane->guarded_until = began_ns + GUARD_NS;
 }
 
 /* One signal at a time is outstanding for a busy stream: while memory is parked behind it, asking
@@ -170,6 +183,7 @@ static void harvest_lane(lane *lane, move move, bool forced)
     if (free_bytes_of(lane, SHELF_MAIN) && (forced || !is_busy(lane)) &&
         harvest_shelf(&lane->shelves[SHELF_MAIN], move)) {
         lane->harvested = true;
+        lane->harvested_ns = clock_ns();
         lane->drawn = 0;
         lane->pool->shared = true;
     }

@@ -8,6 +8,9 @@
 /* Free memory up to this much stays with the persistent buffers that it lies among. */
 #define PERSISTENT_RESERVE (16 * MIB)
 
+/* The calling thread has had no room in the lane since `began_ns`. */
+void handover_note_miss(lane *lane, uint64_t began_ns);
+
 /* Shelves the lane's deferred buffers whose work turns out to be over. */
 void handover_settle(lane *lane);
 

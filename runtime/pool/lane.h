@@ -62,6 +62,8 @@ struct lane {
     uint64_t appetite;     /* how far below that peak it was at the last sample */
     bool recently_active;
     bool harvested; /* has lost holes to another stream since its last miss */
+    uint64_t harvested_ns;
+    uint64_t guarded_until;
     uint64_t drawn; /* bytes that it took from others since it was last harvested */
 
     shelf shelves[SHELF_COUNT];

@@ -159,10 +159,11 @@ gpumem_status miss_serve(lane *lane, const request *request, range **out)
     *out = NULL;
     foreign_collect(manager, false);
 
+    uint64_t began_ns = clock_ns();
     atomic_store(&lane->missing, request->extent);
     pthread_mutex_lock(&manager->lock);
     pool->misses++;
-    lane->thread = pthread_self();
+    handover_note_miss(lane, began_ns);
     manager_sweep(manager);
     if (pool->reserved > pool->budget)
         trim_completed(pool);
