@@ -76,6 +76,12 @@ uint64_t block_size_for(const pool *pool, uint64_t size)
     return rounded > pool->largest_block ? round_up(size, pool->alignment) : rounded;
 }
 
+uint64_t block_size_within_limit(const pool *pool, uint64_t size, uint64_t needed)
+{
+    uint64_t room = round_down(excess(pool_limit(pool), pool->reserved), pool->alignment);
+    return needed <= room ? least(size, room) : size;
+}
+
 uint64_t block_size_floor(const pool *pool)
 {
     uint64_t limit = pool->most_blocks;

@@ -58,6 +58,10 @@ void block_table_destroy(block_table *table);
 /* The size of the smallest plain block that holds `size` bytes. */
 uint64_t block_size_for(const pool *pool, uint64_t size);
 
+/* Cuts a block's `size` down to what is left under the pool's limit, if that still holds `needed`:
+ * the last of a budget need not be a whole unit. */
+uint64_t block_size_within_limit(const pool *pool, uint64_t size, uint64_t needed);
+
 /* How large a block or page must be so that the driver's limit on their number is not what fills
  * the pool. 0 while that limit is far off. */
 uint64_t block_size_floor(const pool *pool);

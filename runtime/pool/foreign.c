@@ -12,8 +12,9 @@ gpumem_status foreign_dedicate(lane *lane, const request *request, range **out)
 {
     pool *pool = lane->pool;
     block *own = NULL;
-    gpumem_status status = block_allocate(pool, BLOCK_DEDICATED,
-                                          block_size_for(pool, request_span(lane, request)), &own);
+    uint64_t span = request_span(lane, request);
+    uint64_t size = block_size_within_limit(pool, block_size_for(pool, span), span);
+    gpumem_status status = block_allocate(pool, BLOCK_DEDICATED, size, &own);
     if (status)
         return status;
     spin_acquire(&lane->lock);

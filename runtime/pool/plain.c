@@ -100,12 +100,8 @@ gpumem_status plain_grow(lane *lane, const request *request)
     uint64_t size = lane->splits ? chunk_size(pool, span) : exact;
     make_room(lane, request, size);
 
-    /* The last of a budget need not be a whole unit. */
-    uint64_t room = round_down(excess(pool_limit(pool), pool->reserved), pool->alignment);
-    if (span <= room) {
-        exact = least(exact, room);
-        size = least(size, room);
-    }
+    exact = block_size_within_limit(pool, exact, span);
+    size = block_size_within_limit(pool, size, span);
     block *added = NULL;
     gpumem_status status = block_allocate(pool, BLOCK_PLAIN, size, &added);
     while (is_lack_of_room(status) && size > exact) {
