@@ -223,7 +223,7 @@ void block_free_all(pool *pool, block *list)
         if (each->role != BLOCK_IMPORTED) {
             block_refund(pool, each->native.size, 1);
             pool->address_bytes -= each->native.size;
-            pool->chunk_bytes -= each->is_chunk ? each->native.size : 0;
+            pool->chunk_bytes[each->persistent] -= each->is_chunk ? each->native.size : 0;
             pool->driver_calls++;
         }
         delist(pool, each);

@@ -26,9 +26,9 @@ typedef struct block {
     struct block *next; /* on the pool's list of homes, or on a list to be freed */
     bool is_chunk;      /* sized by the pool rather than by one request */
     bool seen_idle;     /* at the last ageing, and not known to have been used since */
+    bool persistent;    /* was added for such buffers */
 
     /* Of a home: */
-    bool persistent;
     range *gaps;
     struct page **pages; /* by address */
     size_t page_count;

@@ -60,6 +60,7 @@ typedef struct move {
     /* Of the holes below this size, only so many are moved: there can be millions. */
     uint64_t small_size;
     size_t small_count;
+    bool only_persistent; /* holes in blocks that were added for temporaries stay */
 } move;
 
 typedef struct outcome {
@@ -80,6 +81,8 @@ static void move_holes(shelf *from, shelf *to, move move, outcome *outcome)
             else
                 continue;
         }
+        if (move.only_persistent && !block_of(from->lane->pool, hole)->persistent)
+            continue;
         if (hole->tag > move.latest_tag)
             outcome->latest_left = most(outcome->latest_left, hole->tag);
         else if (move_front(from, to, hole, hole->size, move.new_tag))
@@ -163,7 +166,9 @@ static bool harvest_shelf(shelf *from, move move)
         move.latest_tag = completed_on(lane);
         move_holes(from, common_shelf(lane), move, &outcome);
     } else if (from != parked) {
-        move_holes(from, parked, (struct move){pending, KEEP_TAG, SMALLEST_PARKED, 0}, &outcome);
+        struct move park = {
+            .latest_tag = pending, .new_tag = KEEP_TAG, .small_size = SMALLEST_PARKED};
+        move_holes(from, parked, park, &outcome);
     }
     return outcome.moved;
 }
@@ -189,17 +194,39 @@ static void harvest_lane(lane *lane, move move, bool forced)
     }
 }
 
+static move harvest_move(bool forced)
+{
+    return (move){.small_size = forced ? 0 : SMALL_HOLE, .small_count = SMALL_HOLES_A_HARVEST};
+}
+
+static void harvest_others(lane *taker, bool forced)
+{
+    for (lane *lane = pool_first_lane(taker->pool); lane; lane = pool_next_lane(lane))
+        if (lane != taker)
+            harvest_lane(lane, harvest_move(forced), forced);
+    taker->pool->calls_since_harvest = 0;
+}
+
+void handover_reclaim(lane *taker, const request *request)
+{
+    harvest_others(taker, false);
+    move move = {.latest_tag = UINT64_MAX,
+                 .new_tag = KEEP_TAG,
+                 .small_size = request->extent,
+                 .only_persistent = true};
+    shelf *to = &taker->shelves[SHELF_PERSISTENT];
+    move_holes(&taker->shelves[SHELF_MAIN], to, move, &(outcome){0});
+    move_holes(&taker->shelves[SHELF_PARKED], to, move, &(outcome){0});
+    move_holes(common_shelf(taker), to, move, &(outcome){0});
+}
+
 void handover_harvest(lane *taker, const request *request, bool forced)
 {
-    pool *pool = taker->pool;
-    move move = {.small_size = forced ? 0 : SMALL_HOLE, .small_count = SMALL_HOLES_A_HARVEST};
-    for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane))
-        if (lane != taker)
-            harvest_lane(lane, move, forced);
-    pool->calls_since_harvest = 0;
+    harvest_others(taker, forced);
 
     /* The taker's other shelf is on the same stream, so nothing has to complete. */
     if (request->persistent || spares_persistent(taker, forced)) {
+        move move = harvest_move(forced);
         move.latest_tag = UINT64_MAX;
         move.new_tag = KEEP_TAG;
         move_holes(&taker->shelves[request->persistent ? SHELF_MAIN : SHELF_PERSISTENT],

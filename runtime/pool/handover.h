@@ -18,6 +18,9 @@ void handover_settle(lane *lane);
  * `forced`, lanes keep what they are busy with. */
 void handover_harvest(lane *taker, const request *request, bool forced);
 
+/* Gives the lane those holes for a persistent request that lie in persistent blocks. */
+void handover_reclaim(lane *taker, const request *request);
+
 /* Moves all of a lane's completed memory to the common lane. True if nothing is left. */
 bool handover_surrender(lane *lane);
 

@@ -42,9 +42,9 @@ struct pool {
     /* The rest is guarded by the manager's lock. */
     uint64_t budget;
     uint64_t reserved;
-    uint64_t requested;   /* the part of `reserved` that the driver has yet to grant */
-    uint64_t block_count; /* pages included */
-    uint64_t chunk_bytes;
+    uint64_t requested;      /* the part of `reserved` that the driver has yet to grant */
+    uint64_t block_count;    /* pages included */
+    uint64_t chunk_bytes[2]; /* by the chunks' `persistent` */
     uint64_t address_bytes;
     uint64_t misses;
     uint64_t driver_calls;

@@ -59,10 +59,13 @@ static gpumem_status from_others(lane *lane, const request *request, bool forced
     return status;
 }
 
-/* Persistent buffers move in among temporaries only where those have plenty to spare. */
+/* Persistent buffers move in among temporaries only where those have plenty to spare, and not in
+ * chunks, where one would keep the whole chunk from being given back. */
 static bool may_share(lane *lane, const request *request)
 {
-    return !request->persistent || lane->pool->free_bytes >= request->extent + PERSISTENT_RESERVE;
+    const pool *pool = lane->pool;
+    return !request->persistent ||
+           (pool->heap == HEAP_PAGED && pool->free_bytes >= request->extent + PERSISTENT_RESERVE);
 }
 
 static gpumem_status search(lane *lane, const request *request, bool forced, range **out)
@@ -72,6 +75,8 @@ static gpumem_status search(lane *lane, const request *request, bool forced, ran
         gpumem_status status = lane_take(lane, request, SIZE_MAX, out);
         if (!status && !*out && (forced || may_share(lane, request)))
             status = from_others(lane, request, forced, out);
+        else if (!status && !*out)
+            handover_reclaim(lane, request);
         if (status || *out)
             return status;
     }

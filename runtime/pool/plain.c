@@ -72,20 +72,23 @@ static void make_room(lane *lane, const request *request, uint64_t size)
     cull cull = {.bytes = excess(pool->reserved + size, allowed),
                  .ageing = !lane->splits && ++pool->blocks_since_ageing % BLOCKS_AN_AGEING == 0};
     cull_shelf(&pool->common.shelves[SHELF_MAIN], &cull);
-    shelf *own = request_shelf(lane, request);
-    uint64_t pending = cull_shelf(own, &cull);
-    cull.ageing = false;
-    if (pending && timeline_probe(lane->timeline, pending))
-        cull_shelf(own, &cull);
+    int last = request->persistent ? SHELF_PERSISTENT : SHELF_MAIN;
+    for (shelf *own = &lane->shelves[SHELF_MAIN]; own <= &lane->shelves[last]; own++) {
+        uint64_t pending = cull_shelf(own, &cull);
+        cull.ageing = false;
+        if (pending && timeline_probe(lane->timeline, pending))
+            cull_shelf(own, &cull);
+    }
     free_doomed(pool, &cull);
 }
 
 /* Chunks grow with the memory that is in chunks already. A request that is large beside them gets a
- * block of its own size, which has no bearing on later ones. */
-static uint64_t chunk_size(const pool *pool, uint64_t span)
+ * block of its own size, which has no bearing on later ones. Persistent chunks grow on their own
+ * and more slowly, since no trim gives back their unused ends. */
+static uint64_t chunk_size(const pool *pool, uint64_t span, bool persistent)
 {
-    uint64_t size =
-        (uint64_t)1 << top_bit(clamp(pool->chunk_bytes / 2, SMALLEST_CHUNK, LARGEST_CHUNK));
+    uint64_t share = pool->chunk_bytes[persistent] / (persistent ? 8 : 2);
+    uint64_t size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_CHUNK, LARGEST_CHUNK));
     if (span > size / 2)
         size = span;
     size = least(most(size, block_size_floor(pool)), pool->largest_block);
@@ -97,7 +100,7 @@ gpumem_status plain_grow(lane *lane, const request *request)
     pool *pool = lane->pool;
     uint64_t span = request_span(lane, request);
     uint64_t exact = block_size_for(pool, span);
-    uint64_t size = lane->splits ? chunk_size(pool, span) : exact;
+    uint64_t size = lane->splits ? chunk_size(pool, span, request->persistent) : exact;
     make_room(lane, request, size);
 
     exact = block_size_within_limit(pool, exact, span);
@@ -115,7 +118,8 @@ gpumem_status plain_grow(lane *lane, const request *request)
         return FAIL_NO_HOST_MEMORY("a block's record");
     }
     added->is_chunk = lane->splits && span <= LARGEST_CHUNK / 2;
-    pool->chunk_bytes += added->is_chunk ? size : 0;
+    added->persistent = request->persistent;
+    pool->chunk_bytes[added->persistent] += added->is_chunk ? size : 0;
     spin_acquire(&lane->lock);
     span_fill(pool, span_open_block(pool, added), size, request_shelf(lane, request));
     spin_release(&lane->lock);
