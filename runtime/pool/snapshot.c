@@ -81,14 +81,19 @@ static void add_range(copy *copy, const lane *owner, gpumem_range_info info, con
     add_entry(copy, (entry){.range = info});
 }
 
+static gpumem_range_state state_of_buffer(const range *buffer)
+{
+    bool released =
+        buffer->state == RANGE_DEFERRED || (buffer->details && buffer->details->released);
+    return released ? GPUMEM_RANGE_PENDING : GPUMEM_RANGE_LIVE;
+}
+
 static gpumem_range_state state_of(const lane *owner, const range *listed)
 {
-    if (listed->state == RANGE_FREE)
-        return listed->tag && !timeline_reached(owner->timeline, listed->tag) ? GPUMEM_RANGE_PENDING
-                                                                              : GPUMEM_RANGE_FREE;
-    bool released =
-        listed->state == RANGE_DEFERRED || (listed->details && listed->details->released);
-    return released ? GPUMEM_RANGE_PENDING : GPUMEM_RANGE_LIVE;
+    if (listed->state != RANGE_FREE)
+        return state_of_buffer(listed);
+    return listed->tag && !timeline_reached(owner->timeline, listed->tag) ? GPUMEM_RANGE_PENDING
+                                                                          : GPUMEM_RANGE_FREE;
 }
 
 static void add_block(copy *copy, const block *block)
@@ -105,7 +110,7 @@ static void add_block(copy *copy, const block *block)
     const range *first = block->first;
     if (block->role == BLOCK_DEDICATED) {
         add_range(copy, first->state == RANGE_DEFERRED ? NULL : first->lane,
-                  (gpumem_range_info){.size = info.size, .state = state_of(NULL, first)},
+                  (gpumem_range_info){.size = info.size, .state = state_of_buffer(first)},
                   first->details);
         return;
     }
