@@ -1,1 +1,34 @@
-# Tests of the public API.
+# Tests of the public API, the same for every backend. On a real GPU:
+#   GPUMEM_TEST_BACKEND=cuda GPUMEM_TEST_GPU=1 tests/api/test-api -j1
+api_backend_sources = tests/api/backend.c tests/api/backend.h
+api_support_sources = \
+	$(api_backend_sources) \
+	tests/api/census.c tests/api/census.h \
+	tests/api/support.c tests/api/support.h
+
+EXTRA_DIST += tests/api/fake_cuda.sh
+if HAVE_CRITERION
+check_PROGRAMS += tests/api/test-api
+TESTS += tests/api/test-api
+if ENABLE_CUDA
+TESTS += tests/api/fake_cuda.sh
+endif
+endif
+
+tests_api_test_api_SOURCES = \
+	$(api_support_sources) \
+	tests/api/accounting_test.c \
+	tests/api/address_test.c \
+	tests/api/argument_test.c \
+	tests/api/buffer_test.c \
+	tests/api/device_test.c \
+	tests/api/fault_test.c \
+	tests/api/limit_test.c \
+	tests/api/order_test.c \
+	tests/api/reuse_test.c \
+	tests/api/stream_test.c \
+	tests/api/transfer_test.c
+tests_api_test_api_CPPFLAGS = $(TEST_CPPFLAGS) $(JANSSON_CFLAGS)
+tests_api_test_api_CFLAGS = $(TEST_CFLAGS)
+tests_api_test_api_LDFLAGS = -no-install
+tests_api_test_api_LDADD = $(LIBGPUMEM) $(CRITERION_LIBS) $(JANSSON_LIBS)

@@ -1,0 +1,47 @@
+/* All that the tests must know about the backend under test. It needs no test framework, and aborts
+ * with a message where it cannot do what is asked.
+ *
+ * GPUMEM_TEST_BACKEND names the backend, host by default. One with a fake driver runs on that,
+ * unless GPUMEM_TEST_GPU is 1. */
+#ifndef API_BACKEND_H
+#define API_BACKEND_H
+
+#include "fake/control.h"
+
+#include <gpumem/gpumem.h>
+
+/* NULL unless a fake driver is in use. */
+extern const struct fake_control *fake;
+
+/* Comes before any gpumem call. */
+void backend_prepare(void);
+const char *backend_name(void);
+
+/* INI text that gives the backend a second device, where a setting can. */
+const char *backend_settings(void);
+
+/* After all handles are released: what the fake driver objected to or still holds, or NULL. */
+const char *backend_complaint(void);
+
+/* A gate holds a stream of device 0 until gate_open, or else for `patience_ms`. So a call that
+ * waits for the stream gets through in the end, and the test can tell that it waited. */
+typedef struct gate gate;
+gate *gate_close(gpumem_stream *stream, unsigned patience_ms);
+
+/* Frees the gate. False if its patience had run out. */
+bool gate_open(gate *gate);
+
+/* A stream of the application's own on device 0, or NULL if the backend has none such. */
+void *native_stream_create(void);
+void native_stream_destroy(void *stream);
+
+/* Storage of the application's own on device 0, as a handle to import. */
+uint64_t native_memory_create(uint64_t size);
+void native_memory_destroy(uint64_t handle);
+
+/* The calling thread's context, in drivers that have one; NULL in others. */
+void *native_context(void);
+void native_context_enter(int device);
+void native_context_leave(int device);
+
+#endif
