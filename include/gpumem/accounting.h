@@ -27,12 +27,12 @@ GPUMEM_API gpumem_status gpumem_device_stats(gpumem_device *device, gpumem_kind 
 /* Starts the peaks of all four pools again from the present figures. */
 GPUMEM_API gpumem_status gpumem_device_reset_peaks(gpumem_device *device);
 
-/* Returns to the driver whatever no buffer uses, in all four pools. Waits for the work that
- * released memory is still subject to. */
+/* Returns to the driver every page and block that no buffer uses, in all four pools. Waits for the
+ * work that released memory is still subject to. */
 GPUMEM_API gpumem_status gpumem_device_trim(gpumem_device *device);
 
-/* Caps a pool's reserved bytes; UINT64_MAX lifts the cap. Idle memory above it goes back to the
- * driver at once, and live buffers stay. */
+/* Caps a pool's reserved bytes; UINT64_MAX lifts the cap. Live buffers stay. Idle memory goes
+ * back to the driver at once if the pool holds more, and pending memory at a later allocation. */
 GPUMEM_API gpumem_status gpumem_device_set_budget(gpumem_device *device, gpumem_kind kind,
                                                   uint64_t bytes);
 

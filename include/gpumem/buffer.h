@@ -31,7 +31,8 @@ GPUMEM_API void gpumem_buffer_release(gpumem_buffer *buffer);
 
 /* Announces your own work on the buffer on a stream other than its home; transfers announce
  * theirs. `stream` then waits for the memory's previous tenant, and the next tenant waits for
- * `stream`. Any other order between the two streams takes a fence. */
+ * `stream`. Any other order between the two streams takes a fence. The first wait can take in all
+ * that the home stream has queued by now, so announce early if the two should overlap. */
 GPUMEM_API gpumem_status gpumem_buffer_use(gpumem_buffer *buffer, gpumem_stream *stream);
 
 /* The same without the wait for the previous tenant, for a stream that you have already ordered

@@ -38,7 +38,8 @@ GPUMEM_API gpumem_status gpumem_device_wrap(gpumem_runtime *runtime, const char 
                                             const void *native, gpumem_device **out);
 GPUMEM_API gpumem_device *gpumem_device_retain(gpumem_device *device);
 
-/* The device closes when no handle, stream or buffer of it is left, after its queued work. */
+/* The device closes when no handle, stream or buffer of it is left, after its queued work. If this
+ * is the last of those, it waits for that work; a stream's or buffer's release never does. */
 GPUMEM_API void gpumem_device_release(gpumem_device *device);
 
 GPUMEM_API gpumem_status gpumem_device_get_info(gpumem_device *device, gpumem_device_info *out);

@@ -175,7 +175,7 @@ typedef struct gpumem_copy_2d {
 } gpumem_copy_2d;
 
 /* A queue runs its work in order, each piece seeing all that the earlier ones wrote. It has a
- * timeline that starts at 0. Only `wait` and `read` may wait for queued work. A plugin may hold
+ * timeline that starts at 0. No entry waits for queued work unless it says so. A plugin may hold
  * commands back to batch them, but not past the next signal. */
 typedef struct gpumem_queues {
     size_t struct_size;
@@ -196,7 +196,8 @@ typedef struct gpumem_queues {
      * may be destroyed as soon as it has. */
     gpumem_status (*wait_queue)(void *queue, void *other, uint64_t value);
 
-    /* Between blocks of any kinds, at any offsets. The ranges do not overlap. */
+    /* Between blocks of any kinds, at any offsets. The ranges do not overlap. If neither block is
+     * storage, it may wait for queued work where its driver does. */
     gpumem_status (*copy)(void *queue, const gpumem_block *to, uint64_t to_offset,
                           const gpumem_block *from, uint64_t from_offset, uint64_t size);
     /* A block of any kind, at any offset and size. */
@@ -206,7 +207,8 @@ typedef struct gpumem_queues {
     gpumem_status (*copy_2d)(void *queue, const gpumem_copy_2d *copy);
     /* Optional: the driver's own transfers from and to any host memory, in queue order. `write`
      * has read `source` when it returns, and may wait for queued work if its driver does. `read`
-     * has filled `destination`. Without them the runtime copies through pinned blocks. */
+     * waits, and has filled `destination`. Without them the runtime copies through staging blocks.
+     */
     gpumem_status (*write)(void *queue, const gpumem_block *block, uint64_t offset,
                            const void *source, uint64_t size);
     gpumem_status (*read)(void *queue, void *destination, const gpumem_block *block,

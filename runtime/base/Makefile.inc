@@ -11,4 +11,6 @@ runtime_sources += \
 	runtime/base/sized.c \
 	runtime/base/sized.h \
 	runtime/base/spin.c \
-	runtime/base/spin.h
+	runtime/base/spin.h \
+	runtime/base/thread.c \
+	runtime/base/thread.h

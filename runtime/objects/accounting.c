@@ -58,6 +58,7 @@ gpumem_status gpumem_device_set_budget(gpumem_device *device, gpumem_kind kind, 
     pool->budget = bytes;
     if (pool->reserved > bytes)
         trim_completed(pool);
+    pool_note_budget(pool);
     pthread_mutex_unlock(&device->manager.lock);
     return GPUMEM_OK;
 }

@@ -41,8 +41,9 @@ static bool callback_wants_retry(lane *lane, uint64_t size, uint32_t attempt)
 
 static gpumem_status serve(lane *lane, const request *request, range **out)
 {
-    gpumem_status status =
-        request->dedicated ? GPUMEM_OK : lane_take(lane, request, WARM_LOOKS, out);
+    gpumem_status status = GPUMEM_OK;
+    if (!request->dedicated && !lane_is_over_budget(lane))
+        status = lane_take(lane, request, WARM_LOOKS, out);
     if (status || *out)
         return status;
     uint32_t attempt = 0;

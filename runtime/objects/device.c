@@ -3,12 +3,17 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/thread.h"
 #include "objects/counted.h"
 #include "objects/lifecycle.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+enum {
+    IDLE_POLL_NS = 1000000
+};
 
 static uint32_t derived_capabilities(const driver *driver)
 {
@@ -59,31 +64,60 @@ gpumem_device *gpumem_device_retain(gpumem_device *device)
     return device;
 }
 
-static void *close_device(void *argument)
+static void close_device(gpumem_device *device)
 {
-    gpumem_device *device = argument;
     gpumem_runtime *runtime = device->runtime;
     runtime_forget_device(runtime, device);
     manager_destroy(&device->manager);
     device->driver.close(device->driver.device);
     free(device);
     gpumem_runtime_release(runtime);
+}
+
+/* Drivers crash if they are called while they shut down, so a closing thread holds this lock around
+ * its calls, and gives up once the process is exiting. */
+static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool exiting;
+static pid_t closers_process;
+
+static void note_exit(void)
+{
+    if (getpid() != closers_process)
+        return; /* a forked child has the lock as it was, and none of the threads */
+    pthread_mutex_lock(&exit_lock);
+    exiting = true;
+    pthread_mutex_unlock(&exit_lock);
+}
+
+/* The driver has been loaded by now, so this handler runs before the driver's own. */
+static void watch_for_exit(void)
+{
+    closers_process = getpid();
+    (void)atexit(note_exit);
+}
+
+static void *close_when_idle(void *device)
+{
+    for (bool done = false; !done;) {
+        nanosleep(&(struct timespec){.tv_nsec = IDLE_POLL_NS}, NULL);
+        pthread_mutex_lock(&exit_lock);
+        done = exiting || manager_is_idle(&((gpumem_device *)device)->manager);
+        if (done && !exiting)
+            close_device(device);
+        pthread_mutex_unlock(&exit_lock);
+    }
     return NULL;
 }
 
-/* The thread takes none of the application's signals. */
 static bool close_in_background(gpumem_device *device)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    static pthread_once_t watching = PTHREAD_ONCE_INIT;
+    pthread_once(&watching, watch_for_exit);
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, close_device, device) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started)
-        pthread_detach(thread);
-    return started;
+    if (!thread_start(&thread, NULL, close_when_idle, device))
+        return false;
+    pthread_detach(thread);
+    return true;
 }
 
 static void release(gpumem_device *device, bool may_wait)

@@ -115,7 +115,7 @@ void gpumem_stream_release(gpumem_stream *stream)
         pthread_mutex_lock(&device->manager.lock);
         manager_sweep(&device->manager);
         pthread_mutex_unlock(&device->manager.lock);
-        gpumem_device_release(device);
+        device_release_without_waiting(device);
     }
     error_restore(&saved);
 }
@@ -194,6 +194,6 @@ gpumem_status gpumem_stream_sync(gpumem_stream *stream)
         return FAIL_NULL("stream");
     timeline *timeline = stream_timeline(stream);
     gpumem_status status = timeline_wait(timeline, timeline_now(timeline), GPUMEM_FOREVER);
-    foreign_collect(&stream->device->manager, true);
+    foreign_collect(&stream->device->manager, COLLECT_THOROUGHLY);
     return status == GPUMEM_ERROR_DEVICE_LOST ? health_check(timeline->health) : status;
 }

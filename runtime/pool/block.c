@@ -129,12 +129,14 @@ static gpumem_status allocate_unlocked(pool *pool, block *added)
 {
     uint64_t size = added->native.size;
     pool->requested += size;
+    pool->blocks_with_driver++;
     pthread_mutex_unlock(&pool->manager->lock);
     gpumem_status status = pool->controller->allocate(pool->device, &added->native);
     if (!status && (status = map_for_host(pool, added)))
         pool->controller->free(pool->device, &added->native);
     pthread_mutex_lock(&pool->manager->lock);
     pool->requested -= size;
+    pool->blocks_with_driver--;
     pool->driver_calls++;
     return health_note(&pool->manager->health, status);
 }
@@ -209,6 +211,7 @@ void block_free_all(pool *pool, block *list)
 {
     if (!list)
         return;
+    pool->blocks_with_driver++;
     pthread_mutex_unlock(&pool->manager->lock);
     for (block *each = list; each; each = each->next) {
         unmap_from_host(pool, each);
@@ -218,6 +221,7 @@ void block_free_all(pool *pool, block *list)
             pool->controller->forget(pool->device, &each->native);
     }
     pthread_mutex_lock(&pool->manager->lock);
+    pool->blocks_with_driver--;
     for (block *each = list; each; each = list) {
         list = each->next;
         if (each->role != BLOCK_IMPORTED) {

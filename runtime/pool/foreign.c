@@ -5,6 +5,10 @@
 #include "pool/details.h"
 #include "pool/pending.h"
 
+enum {
+    FEW = 64
+};
+
 /* A callback that syncs must not wait for the collection that it is part of. */
 static _Thread_local unsigned collecting;
 
@@ -34,7 +38,7 @@ gpumem_status foreign_import(lane *lane, uint64_t handle, uint64_t offset, uint6
 {
     pool *pool = lane->pool;
     block *borrowed = NULL;
-    foreign_collect(pool->manager, false);
+    foreign_collect(pool->manager, COLLECT_IF_CHEAP);
     pthread_mutex_lock(&pool->manager->lock);
     gpumem_status status = block_import(pool, handle, offset + size, &borrowed);
     if (!status && (status = lane_make_handle(lane, RANGE_PROXY, size, out)))
@@ -94,9 +98,11 @@ static void finish(pool *pool, range_queue *finished)
     pthread_mutex_lock(&manager->lock);
 }
 
-void foreign_collect(manager *manager, bool thorough)
+void foreign_collect(manager *manager, collection how)
 {
-    if (!atomic_load(&manager->foreign_count))
+    size_t count = atomic_load(&manager->foreign_count);
+    size_t left = atomic_load(&manager->foreign_left);
+    if (!count || (how == COLLECT_IF_CHEAP && left > FEW && count < left + left / 4))
         return;
     pthread_mutex_lock(&manager->lock);
     for (member *each = manager->members; each; each = each->next)
@@ -115,9 +121,10 @@ void foreign_collect(manager *manager, bool thorough)
             finish(pool, &finished);
     }
     collecting--;
+    atomic_store(&manager->foreign_left, atomic_load(&manager->foreign_count));
     if (--manager->collectors == 0)
         pthread_cond_broadcast(&manager->collected);
-    while (thorough && !collecting && manager->collectors)
+    while (how == COLLECT_THOROUGHLY && !collecting && manager->collectors)
         pthread_cond_wait(&manager->collected, &manager->lock);
     pthread_mutex_unlock(&manager->lock);
 }

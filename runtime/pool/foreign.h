@@ -12,8 +12,13 @@ gpumem_status foreign_dedicate(lane *lane, const request *request, range **out);
 gpumem_status foreign_import(lane *lane, uint64_t handle, uint64_t offset, uint64_t size,
                              void (*release)(void *), void *context, range **out);
 
-/* Frees the released ones whose work is over, and runs their callbacks. If `thorough`, it also
- * waits for those that other threads are in the middle of. */
-void foreign_collect(manager *manager, bool thorough);
+typedef enum collection {
+    COLLECT_IF_CHEAP, /* not if many were pending last time and few have come since */
+    COLLECT_READY,
+    COLLECT_THOROUGHLY /* also waits for those that other threads are in the middle of */
+} collection;
+
+/* Frees the released ones whose work is over, and runs their callbacks. */
+void foreign_collect(manager *manager, collection how);
 
 #endif

@@ -9,6 +9,7 @@
 #define SMALLEST_PERSISTENT_DRAW (8 * MIB)
 #define SMALLEST_PARKED (4 * MIB)
 #define SMALL_HOLE (64 * KIB)
+#define KEPT_BY_A_LANE (256 * KIB)
 #define BUSY_MARGIN (16 * MIB)
 #define KEEP_TAG UINT64_MAX
 
@@ -98,14 +99,15 @@ static uint64_t completed_on(lane *lane)
     return health_is_lost(lane->health) ? UINT64_MAX : atomic_load(&lane->timeline->completed);
 }
 
-void handover_settle(lane *lane)
+bool handover_settle(lane *lane)
 {
     if (!pending_want_queue(lane, &lane->deferred, !lane->stream_ordered))
-        return;
+        return false;
     pending_probe(lane->pool->manager);
     spin_acquire(&lane->lock);
-    lane_drain(lane);
+    lane_drain(lane, true);
     spin_release(&lane->lock);
+    return true;
 }
 
 static uint64_t free_bytes_of(lane *lane, int shelf)
@@ -185,8 +187,8 @@ static void harvest_lane(lane *lane, move move, bool forced)
         harvest_shelf(&lane->shelves[SHELF_PARKED], move);
     if (spares_persistent(lane, forced))
         harvest_shelf(&lane->shelves[SHELF_PERSISTENT], move);
-    if (free_bytes_of(lane, SHELF_MAIN) && (forced || !is_busy(lane)) &&
-        harvest_shelf(&lane->shelves[SHELF_MAIN], move)) {
+    if (free_bytes_of(lane, SHELF_MAIN) > (forced ? 0 : KEPT_BY_A_LANE) &&
+        (forced || !is_busy(lane)) && harvest_shelf(&lane->shelves[SHELF_MAIN], move)) {
         lane->harvested = true;
         lane->harvested_ns = clock_ns();
         lane->drawn = 0;
@@ -204,7 +206,7 @@ static void harvest_others(lane *taker, bool forced)
     for (lane *lane = pool_first_lane(taker->pool); lane; lane = pool_next_lane(lane))
         if (lane != taker)
             harvest_lane(lane, harvest_move(forced), forced);
-    taker->pool->calls_since_harvest = 0;
+    taker->pool->calls_at_harvest = taker->pool->calls;
 }
 
 void handover_reclaim(lane *taker, const request *request)

@@ -11,8 +11,8 @@
 /* The calling thread has had no room in the lane since `began_ns`. */
 void handover_note_miss(lane *lane, uint64_t began_ns);
 
-/* Shelves the lane's deferred buffers whose work turns out to be over. */
-void handover_settle(lane *lane);
+/* Shelves the lane's deferred buffers whose work turns out to be over. False if it had none. */
+bool handover_settle(lane *lane);
 
 /* Moves other lanes' completed memory to the common lane, and parks what is pending. Unless
  * `forced`, lanes keep what they are busy with. */

@@ -15,6 +15,7 @@ void lane_init(lane *lane, pool *pool, member *member)
     lane->splits = pool->heap != HEAP_EXCLUSIVE;
     lane->stream_ordered = pool->kind == GPUMEM_KIND_STORAGE;
     lane->has_addresses = pool->manager->driver->info.capabilities & GPUMEM_DEVICE_ADDRESSES;
+    atomic_init(&lane->over_budget, pool->over_budget);
     lane->alignment = pool->alignment;
     lane->stock.depot = &pool->depot;
     lane->timeline = member ? &member->timeline : NULL;
@@ -67,6 +68,8 @@ static range *take_from_hole(lane *lane, const request *request, range *hole)
     uint64_t address = round_up(hole->address, request->alignment);
     if (!lane->splits)
         block_of(lane->pool, hole)->seen_idle = false;
+    else if (belongs_at_back(hole, request_span(lane, request)))
+        address = round_down(hole->address + hole->size - request->extent, request->alignment);
     range *taken = lane->splits ? shelf_carve(shelf, &lane->stock, hole, address, request->extent)
                                 : shelf_carve(shelf, &lane->stock, hole, hole->address, hole->size);
     if (taken->address != address)
@@ -77,16 +80,29 @@ static range *take_from_hole(lane *lane, const request *request, range *hole)
     return taken;
 }
 
+static bool fits_aligned(const range *hole, const request *request)
+{
+    return round_up(hole->address, request->alignment) + request->extent <=
+           hole->address + hole->size;
+}
+
 /* A hole that happens to lie well needs no room for the alignment. */
 static range *find_for(lane *lane, const request *request, size_t looks)
 {
     shelf *shelf = request_shelf(lane, request);
     range *hole = lane_find_hole(lane, shelf, request->extent, looks);
-    if (hole &&
-        round_up(hole->address, request->alignment) + request->extent <= hole->address + hole->size)
+    if (hole && fits_aligned(hole, request))
         return hole;
-    uint64_t span = request_span(lane, request);
-    return span == request->extent ? NULL : lane_find_hole(lane, shelf, span, looks);
+    if (request->alignment == lane->alignment)
+        return NULL;
+    hole = lane_find_hole(lane, shelf, request_span(lane, request), looks);
+    if (hole || !lane->splits)
+        return hole;
+    for (hole = shelf_first(shelf); hole && looks && hole->size >= request->extent / 2;
+         hole = shelf_next(shelf, hole), looks--)
+        if (fits_aligned(hole, request))
+            return hole;
+    return NULL;
 }
 
 gpumem_status lane_take(lane *lane, const request *request, size_t looks, range **out)
@@ -94,7 +110,7 @@ gpumem_status lane_take(lane *lane, const request *request, size_t looks, range 
     *out = NULL;
     spin_acquire(&lane->lock);
     if (!lane->stream_ordered)
-        lane_drain(lane);
+        lane_drain(lane, false);
     bool stocked = stock_ensure(&lane->stock, CELLS_FOR_A_BUFFER);
     range *hole = stocked ? find_for(lane, request, looks) : NULL;
     if (hole)
@@ -174,7 +190,7 @@ void lane_recycle(lane *lane, range *buffer, uint64_t tag)
     details_free(lane, details);
 }
 
-void lane_drain(lane *lane)
+void lane_drain(lane *lane, bool all)
 {
     range *kept = NULL;
     for (range *buffer = lane->deferred.first; buffer;
@@ -184,8 +200,10 @@ void lane_drain(lane *lane)
             return;
         if (uses_are_over(buffer->details))
             lane_recycle(lane, queue_remove(&lane->deferred, kept), buffer->tag);
-        else
+        else if (all)
             kept = buffer;
+        else
+            return;
     }
 }
 

@@ -34,6 +34,7 @@ struct lane {
     bool splits;         /* false in an exclusive heap */
     bool stream_ordered; /* false where the host writes the memory without waiting its turn */
     bool has_addresses;
+    atomic_bool over_budget; /* sends every allocation to the slow path */
     uint64_t alignment;
     stock stock;
     timeline *timeline; /* NULL in the pool's common lane */
@@ -74,6 +75,11 @@ static inline bool lane_has_handles(const lane *lane)
     return lane->allocations != lane->releases || lane->other_handles;
 }
 
+static inline bool lane_is_over_budget(lane *lane)
+{
+    return atomic_load_explicit(&lane->over_budget, memory_order_relaxed);
+}
+
 /* The next three hold the lock. */
 
 static inline void lane_count_allocation(lane *lane, uint64_t size, uint64_t extent)
@@ -108,9 +114,12 @@ static inline range *lane_take_warm(lane *lane, uint64_t size)
     shelf *shelf = &lane->shelves[SHELF_MAIN];
     uint64_t extent = round_up(size, lane->alignment);
     range *hole = shelf_find(shelf, extent, WARM_LOOKS);
-    if (UNLIKELY(!hole || !lane->stock.spare || !lane->splits || health_is_lost(lane->health)))
+    if (UNLIKELY(!hole || !lane->stock.spare || !lane->splits || lane_is_over_budget(lane) ||
+                 health_is_lost(lane->health)))
         return NULL;
-    range *taken = shelf_take_front(shelf, &lane->stock, hole, extent);
+    range *taken = belongs_at_back(hole, extent)
+                       ? shelf_take_back(shelf, &lane->stock, hole, extent)
+                       : shelf_take_front(shelf, &lane->stock, hole, extent);
     lane_make_buffer(lane, taken, RANGE_LIVE, size);
     lane_count_allocation(lane, size, extent);
     return taken;
@@ -186,8 +195,9 @@ bool lane_release(lane *lane, range *buffer);
 /* Shelves a released buffer's memory under `tag` and frees its records. Holds the lock. */
 void lane_recycle(lane *lane, range *buffer, uint64_t tag);
 
-/* Shelves the deferred buffers that are known to be safe. Holds the lock. */
-void lane_drain(lane *lane);
+/* Shelves the deferred buffers that are known to be safe: `all`, or those up to the first that is
+ * not. Holds the lock. */
+void lane_drain(lane *lane, bool all);
 
 /* Marks the buffer deferred. */
 void queue_append(range_queue *queue, range *buffer);

@@ -125,7 +125,7 @@ void manager_destroy(manager *manager)
         (void)timeline_wait(timeline, atomic_load(&timeline->signalled), GPUMEM_FOREVER);
         atomic_store(&timeline->completed, UINT64_MAX);
     }
-    foreign_collect(manager, true);
+    foreign_collect(manager, COLLECT_THOROUGHLY);
     pthread_mutex_lock(&manager->lock);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         trim_abandon(&manager->pools[kind]);
@@ -197,6 +197,16 @@ void manager_sweep(manager *manager)
     }
 }
 
+void pool_note_budget(pool *pool)
+{
+    bool over = pool->reserved > pool->budget;
+    if (over == pool->over_budget)
+        return;
+    pool->over_budget = over;
+    for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane))
+        atomic_store(&lane->over_budget, over);
+}
+
 void pool_lock_lanes(pool *pool)
 {
     for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane))
@@ -219,7 +229,7 @@ void pool_sample_locked(pool *pool)
     pool->free_bytes = pool->common.shelves[SHELF_MAIN].free_bytes;
     for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane)) {
         uint64_t calls = lane->allocations + lane->releases;
-        pool->calls_since_harvest += calls - lane->calls_seen;
+        pool->calls += calls - lane->calls_seen;
         lane->recently_active = calls != lane->calls_seen;
         lane->calls_seen = calls;
         if (lane->recently_active)

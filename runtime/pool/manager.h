@@ -46,6 +46,8 @@ struct pool {
     uint64_t block_count;    /* pages included */
     uint64_t chunk_bytes[2]; /* by the chunks' `persistent` */
     uint64_t address_bytes;
+    uint64_t blocks_with_driver; /* calls to allocate or free that are under way */
+    bool over_budget;            /* the lanes know that `reserved` is above `budget` */
     uint64_t misses;
     uint64_t driver_calls;
     uint64_t peak_live;
@@ -57,7 +59,8 @@ struct pool {
     uint64_t padded_bytes;
     uint64_t free_bytes;
     uint64_t demand; /* the live peak since the last trim, which growth is measured against */
-    uint64_t calls_since_harvest;
+    uint64_t calls;
+    uint64_t calls_at_harvest;
     bool shared; /* memory has passed between streams since the last trim */
 
     uint64_t blocks_since_ageing;
@@ -68,7 +71,10 @@ struct pool {
     struct view *views; /* oldest first */
     uint64_t view_count;
     uint64_t view_bytes;
-    uint64_t views_built;     /* since the last trim */
+    uint64_t views_built; /* since the last trim */
+    uint64_t view_debt;   /* pages mapped into new views, less what calls have paid off */
+    uint64_t calls_paid;
+    unsigned doublings;       /* of the slack, because of that debt */
     uint64_t bytes_skipped;   /* to start buffers on page edges, since the last trim */
     uint64_t survey;          /* counts the surveys of free pages */
     bool addresses_are_short; /* the driver has refused a reservation */
@@ -82,6 +88,7 @@ struct manager {
     const driver *driver;
     _Alignas(CACHE_LINE) health health;
     atomic_size_t foreign_count; /* on all lanes' foreign queues, or being collected */
+    atomic_size_t foreign_left;  /* after the last collection */
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     pthread_cond_t collected;
@@ -155,7 +162,10 @@ static inline lane *pool_next_lane(const lane *lane)
     return next ? &next->lanes[lane->pool->kind] : NULL;
 }
 
-/* The next three hold the manager's lock. */
+/* The rest hold the manager's lock. */
+
+/* Closes the lanes' warm paths if the pool holds more than its budget, and else opens them. */
+void pool_note_budget(pool *pool);
 
 void pool_lock_lanes(pool *pool);
 void pool_unlock_lanes(pool *pool);

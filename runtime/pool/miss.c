@@ -19,6 +19,11 @@ enum {
     CALLS_A_TURN = 256
 };
 
+enum {
+    MOST_CONTESTED_TRIES = 500,
+    NAP_NS = 200000
+};
+
 /* Other threads on the same stream may take what was added, hence the loop. */
 static gpumem_status from_driver(lane *lane, const request *request, range **out)
 {
@@ -45,7 +50,8 @@ static gpumem_status from_draw(lane *lane, const request *request, range **out)
 static gpumem_status from_others(lane *lane, const request *request, bool forced, range **out)
 {
     gpumem_status status = GPUMEM_OK;
-    bool new_turn = lane->harvested && lane->pool->calls_since_harvest >= CALLS_A_TURN;
+    bool new_turn =
+        lane->harvested && lane->pool->calls - lane->pool->calls_at_harvest >= CALLS_A_TURN;
     lane->harvested = false;
     if (!forced && !new_turn && ((status = from_draw(lane, request, out)) || *out))
         return status;
@@ -71,7 +77,8 @@ static bool may_share(lane *lane, const request *request)
 static gpumem_status search(lane *lane, const request *request, bool forced, range **out)
 {
     if (!request->dedicated) {
-        handover_settle(lane);
+        if (forced)
+            handover_settle(lane);
         gpumem_status status = lane_take(lane, request, SIZE_MAX, out);
         if (!status && !*out && (forced || may_share(lane, request)))
             status = from_others(lane, request, forced, out);
@@ -107,53 +114,109 @@ static gpumem_status borrow(lane *lane, const request *request, gpumem_status st
 }
 
 /* Whether the request would fit if all pending work were over. If not, waiting is pointless. */
-static bool could_fit(pool *pool, const request *request)
+static bool could_fit(pool *pool, const request *request, gpumem_status lack)
 {
+    const driver *driver = pool->manager->driver;
+    uint64_t limit = pool_limit(pool);
+    uint64_t free_bytes = 0;
+    if (lack == GPUMEM_ERROR_OUT_OF_MEMORY && pool->kind == GPUMEM_KIND_STORAGE &&
+        driver->free_memory && driver->free_memory(driver->device, &free_bytes) == GPUMEM_OK)
+        limit = least(limit, pool->reserved + free_bytes);
     pool_sample(pool);
-    return pool->padded_bytes + request->extent <= pool_limit(pool) &&
-           pool->reserved > pool->padded_bytes;
+    return pool->padded_bytes + request->extent <= limit;
 }
 
 /* Another pool's memory helps only when it is the driver that has run out. */
 static void trim_for(pool *pool, gpumem_status lack)
 {
     for (int kind = 0; kind < KIND_COUNT; kind++)
-        if (kind == (int)pool->kind || lack == GPUMEM_ERROR_OUT_OF_MEMORY)
+        if (kind == (int)pool->kind ? pool->reserved > pool->padded_bytes
+                                    : lack == GPUMEM_ERROR_OUT_OF_MEMORY)
             trim_completed(&pool->manager->pools[kind]);
 }
 
-/* Without borrowing, a stream never comes to depend on another, not through the host either. */
-static gpumem_status wait_for_releases(lane *lane)
-{
-    manager *manager = lane->pool->manager;
-    pending_forget(manager);
-    pending_want_pool(lane->pool);
-    gpumem_status status = pending_wait(manager, lane->pool->borrow ? NULL : lane->member);
-    pthread_mutex_unlock(&manager->lock);
-    foreign_collect(manager, false);
-    pthread_mutex_lock(&manager->lock);
-    return status;
-}
-
-static gpumem_status at_the_limit(lane *lane, const request *request, range **out)
+static gpumem_status without_waiting(lane *lane, const request *request, range **out)
 {
     pool *pool = lane->pool;
     gpumem_status status = search(lane, request, true, out);
-    if (is_lack_of_room(status) && pool->borrow && lane->stream_ordered && !request->dedicated &&
-        could_fit(pool, request))
+    if (!is_lack_of_room(status))
+        return status;
+    if (could_fit(pool, request, status) && pool->borrow && lane->stream_ordered &&
+        !request->dedicated)
         status = borrow(lane, request, status, out);
     if (is_lack_of_room(status) && pool->padded_bytes + request->extent <= pool_limit(pool)) {
         trim_for(pool, status);
         status = search(lane, request, true, out);
     }
-    if (!is_lack_of_room(status) || !could_fit(pool, request))
-        return status;
-    if ((status = wait_for_releases(lane)))
-        return status;
-    if (is_lack_of_room(status = search(lane, request, true, out))) {
-        trim_for(pool, status);
-        status = search(lane, request, true, out);
+    return status;
+}
+
+/* Each piece of work that completes gets its own try, so that the host waits for no more than it
+ * has to. So does whatever other threads did meanwhile, as they may have been in the way. Without
+ * borrowing, a stream never comes to depend on another, not through the host either. */
+static gpumem_status at_the_limit(lane *lane, const request *request, range **out)
+{
+    pool *pool = lane->pool;
+    manager *manager = pool->manager;
+    for (unsigned contested = 0;;) {
+        pool_sample(pool);
+        uint64_t calls = pool->calls;
+        uint64_t progress = pending_progress(manager);
+        bool in_flux = pool->blocks_with_driver || manager->collectors;
+        gpumem_status status = without_waiting(lane, request, out);
+        if (!is_lack_of_room(status) || !could_fit(pool, request, status))
+            return status;
+
+        saved_error lack;
+        error_save(&lack);
+        bool waited = false;
+        gpumem_status failure =
+            pending_wait_for_some(pool, pool->borrow ? NULL : lane->member, &waited);
+        if (failure)
+            return failure;
+        in_flux = in_flux || pool->blocks_with_driver || manager->collectors;
+        bool changed = calls != pool->calls || progress != pending_progress(manager);
+        contested += !waited || calls != pool->calls;
+        if (!(waited || changed || in_flux) || contested > MOST_CONTESTED_TRIES) {
+            error_restore(&lack);
+            return status;
+        }
+        pthread_mutex_unlock(&manager->lock);
+        if (in_flux && !waited)
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+        foreign_collect(manager, COLLECT_READY);
+        pthread_mutex_lock(&manager->lock);
     }
+}
+
+/* While a pool holds more than its budget, as after that was lowered, every request comes here. */
+static gpumem_status enforce_budget(pool *pool, const request *request)
+{
+    if (pool->reserved > pool->budget)
+        trim_completed(pool);
+    pool_sample(pool);
+    pool_note_budget(pool);
+    return pool->over_budget && pool->padded_bytes + request->extent > pool->budget
+               ? block_charge(pool, request->extent, 0)
+               : GPUMEM_OK;
+}
+
+/* The lane's own memory comes first because it costs the same however many streams there are. */
+static gpumem_status serve(lane *lane, const request *request, range **out)
+{
+    pool *pool = lane->pool;
+    gpumem_status status = GPUMEM_OK;
+    if (!request->dedicated && !pool->over_budget && handover_settle(lane) &&
+        ((status = lane_take(lane, request, SIZE_MAX, out)) || *out))
+        return status;
+    manager_sweep(pool->manager);
+    if ((status = enforce_budget(pool, request)))
+        return status;
+    status = search(lane, request, false, out);
+    if (is_lack_of_room(status))
+        status = at_the_limit(lane, request, out);
+    if (!status && pool->manager->members->next)
+        pool_sample(pool);
     return status;
 }
 
@@ -162,22 +225,14 @@ gpumem_status miss_serve(lane *lane, const request *request, range **out)
     pool *pool = lane->pool;
     manager *manager = pool->manager;
     *out = NULL;
-    foreign_collect(manager, false);
+    foreign_collect(manager, COLLECT_IF_CHEAP);
 
     uint64_t began_ns = clock_ns();
     atomic_store(&lane->missing, request->extent);
     pthread_mutex_lock(&manager->lock);
     pool->misses++;
     handover_note_miss(lane, began_ns);
-    manager_sweep(manager);
-    if (pool->reserved > pool->budget)
-        trim_completed(pool);
-    pool_sample(pool);
-    gpumem_status status = search(lane, request, false, out);
-    if (is_lack_of_room(status))
-        status = at_the_limit(lane, request, out);
-    if (!status && manager->members->next)
-        pool_sample(pool);
+    gpumem_status status = serve(lane, request, out);
     atomic_store(&lane->missing, 0);
     pthread_mutex_unlock(&manager->lock);
     return status;

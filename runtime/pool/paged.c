@@ -18,10 +18,15 @@ enum {
     PAGES_A_HEAP = 128,
     STEPS_A_HEAP = 512,
     /* Streams that pass memory around keep changing its layout, so views keep being built. After
-     * this many the pool trades memory for time: its slack and its pages grow by this factor. */
+     * this many the pool trades memory for time: its slack and its pages double twice. */
     VIEWS_BEFORE_WIDENING = 8,
-    WIDENING = 4,
-    WIDEST_SLACK = 100000
+    DOUBLINGS_FOR_SHARING = 2,
+    /* Sizes that creep upwards need a new view every few calls. A page's mapping is paid off by so
+     * many calls, and each time the debt reaches its limit the slack doubles. */
+    CALLS_A_MAPPING = 64,
+    VIEW_DEBT_LIMIT = 3072,
+    MOST_DOUBLINGS = 4,
+    WIDEST_SLACK = 320000
 };
 
 /* Where the heap can grow: a gap, and the lane's hole that ends at it. */
@@ -30,9 +35,32 @@ typedef struct site {
     uint64_t hole_size;
 } site;
 
+static void settle_view_debt(pool *pool)
+{
+    uint64_t paid = (pool->calls - pool->calls_paid) / CALLS_A_MAPPING;
+    pool->calls_paid += paid * CALLS_A_MAPPING;
+    if (paid > pool->view_debt + VIEW_DEBT_LIMIT)
+        pool->doublings = 0;
+    pool->view_debt = excess(pool->view_debt, paid);
+    if (pool->view_debt >= VIEW_DEBT_LIMIT) {
+        pool->view_debt = VIEW_DEBT_LIMIT * 3 / 4;
+        pool->doublings += pool->doublings < MOST_DOUBLINGS;
+    }
+}
+
 static uint64_t widening(const pool *pool)
 {
-    return pool->shared && pool->views_built >= VIEWS_BEFORE_WIDENING ? WIDENING : 1;
+    bool sharing = pool->shared && pool->views_built >= VIEWS_BEFORE_WIDENING;
+    return (uint64_t)1 << most(pool->doublings, sharing ? DOUBLINGS_FOR_SHARING : 0);
+}
+
+static uint64_t full_page(const pool *pool, const request *request)
+{
+    uint64_t share = demand_with(pool, request) *
+                     least(widening(pool), 1 << DOUBLINGS_FOR_SHARING) / PAGES_A_HEAP;
+    uint64_t size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_FULL_PAGE, LARGEST_PAGE));
+    size = round_up(most(size, block_size_floor(pool)), pool->page_unit);
+    return clamp(round_down(pool->largest_block, pool->page_unit), pool->page_unit, size);
 }
 
 /* How much the pool may grow before it should stitch instead. */
@@ -107,13 +135,10 @@ static gpumem_status add_home(pool *pool, const request *request, uint64_t neede
 static gpumem_status add_pages(lane *lane, const request *request, range *gap, uint64_t bytes)
 {
     pool *pool = lane->pool;
-    uint64_t share = demand_with(pool, request) * widening(pool) / PAGES_A_HEAP;
-    uint64_t page_size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_FULL_PAGE, LARGEST_PAGE));
-    page_size = round_up(most(page_size, block_size_floor(pool)), pool->page_unit);
-    page_size = clamp(round_down(pool->largest_block, pool->page_unit), pool->page_unit, page_size);
     if (!span_prepare(pool, 1))
         return FAIL_NO_HOST_MEMORY("a page's record");
-    gpumem_status status = pages_add(pool, block_of(pool, gap), gap->address, bytes, page_size);
+    gpumem_status status =
+        pages_add(pool, block_of(pool, gap), gap->address, bytes, full_page(pool, request));
     if (status)
         return status;
     spin_acquire(&lane->lock);
@@ -127,6 +152,8 @@ static gpumem_status grow(lane *lane, const request *request, range *gap, uint64
 {
     pool *pool = lane->pool;
     uint64_t step = least(demand_with(pool, request) / STEPS_A_HEAP, LARGEST_LEAST_STEP);
+    if (widening(pool) > 1)
+        step = most(step, least(full_page(pool, request), allowance(pool, request)));
     step = least(round_down(most(step, block_size_floor(pool)), pool->page_unit), gap->size);
     if (step > needed) {
         gpumem_status status = add_pages(lane, request, gap, step);
@@ -161,13 +188,16 @@ gpumem_status paged_serve(lane *lane, const request *request, range **out)
     if (status || *out)
         return status;
 
+    settle_view_debt(pool);
     site site = find_site(lane, request, size);
-    if (site.hole_size >= size)
-        return GPUMEM_OK; /* another thread has released it meanwhile */
-    uint64_t needed = round_up(size - site.hole_size, pool->page_unit);
-    bool grow_first = needed <= allowance(pool, request) || size <= pool->page_unit;
     if (!site.gap && (status = add_home(pool, request, size, &site)))
         return status;
+    uint64_t end =
+        round_up(site.gap->address - site.hole_size, request->alignment) + request->extent;
+    if (end <= site.gap->address)
+        return GPUMEM_OK; /* another thread has released it meanwhile */
+    uint64_t needed = round_up(end - site.gap->address, pool->page_unit);
+    bool grow_first = needed <= allowance(pool, request) || request->extent <= pool->page_unit;
     if (grow_first && !is_lack_of_room(status = grow_to_fit(lane, request, site, needed, out)))
         return status;
 

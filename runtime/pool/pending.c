@@ -1,6 +1,10 @@
 /* Finding out about the work that released memory waits for. */
 #include "pool/pending.h"
 
+enum {
+    POLL_NS = 500000
+};
+
 static void want(timeline *timeline, uint64_t value)
 {
     timeline->wanted = most(timeline->wanted, value);
@@ -51,26 +55,64 @@ void pending_probe(manager *manager)
         timeline_probe(&each->timeline, each->timeline.wanted);
 }
 
+static gpumem_status wait_unlocked(manager *manager, timeline *timeline, uint64_t value,
+                                   uint64_t timeout_ns)
+{
+    timeline_pin(timeline);
+    pthread_mutex_unlock(&manager->lock);
+    gpumem_status status = timeline_wait(timeline, value, timeout_ns);
+    pthread_mutex_lock(&manager->lock);
+    timeline_unpin(timeline);
+    return status;
+}
+
 /* All signals go out before the first wait, and the values are kept aside, because other threads
  * change what is wanted while the lock is released. */
-gpumem_status pending_wait(manager *manager, const member *only)
+gpumem_status pending_wait(manager *manager)
 {
     pending_probe(manager);
     for (member *each = manager->members; each; each = each->next)
-        if (!only || each == only)
-            each->timeline.awaited = most(each->timeline.awaited, each->timeline.wanted);
+        each->timeline.awaited = most(each->timeline.awaited, each->timeline.wanted);
 
     gpumem_status status = GPUMEM_OK;
-    for (member *each = manager->members; each && !status; each = each->next) {
-        timeline *timeline = &each->timeline;
-        uint64_t value = timeline->awaited;
-        if ((only && each != only) || timeline_reached(timeline, value))
-            continue;
-        timeline_pin(timeline);
-        pthread_mutex_unlock(&manager->lock);
-        status = timeline_wait(timeline, value, GPUMEM_FOREVER);
-        pthread_mutex_lock(&manager->lock);
-        timeline_unpin(timeline);
-    }
+    for (member *each = manager->members; each && !status; each = each->next)
+        if (!timeline_reached(&each->timeline, each->timeline.awaited))
+            status =
+                wait_unlocked(manager, &each->timeline, each->timeline.awaited, GPUMEM_FOREVER);
     return status;
+}
+
+uint64_t pending_progress(const manager *manager)
+{
+    uint64_t sum = 0;
+    for (member *each = manager->members; each; each = each->next)
+        sum += atomic_load(&each->timeline.completed);
+    return sum;
+}
+
+static timeline *first_pending(manager *manager, const member *only)
+{
+    for (member *each = manager->members; each; each = each->next)
+        if ((!only || each == only) && !timeline_reached(&each->timeline, each->timeline.wanted))
+            return &each->timeline;
+    return NULL;
+}
+
+/* No driver waits for any one of several queues, so this waits for one at a time and polls. */
+gpumem_status pending_wait_for_some(pool *pool, const member *only, bool *waited)
+{
+    manager *manager = pool->manager;
+    uint64_t progress = pending_progress(manager);
+    pending_forget(manager);
+    pending_want_pool(pool);
+    for (timeline *pending; (pending = first_pending(manager, only));) {
+        *waited = true;
+        pending_probe(manager);
+        if (pending_progress(manager) != progress)
+            break;
+        gpumem_status status = wait_unlocked(manager, pending, pending->wanted, POLL_NS);
+        if (status != GPUMEM_ERROR_TIMEOUT)
+            return status;
+    }
+    return GPUMEM_OK;
 }

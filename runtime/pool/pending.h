@@ -21,8 +21,15 @@ void pending_forget(manager *manager);
 /* Signals and polls what is wanted. */
 void pending_probe(manager *manager);
 
-/* Waits for what is wanted, on all streams or on `only`. The lock is released meanwhile. */
-gpumem_status pending_wait(manager *manager, const member *only);
+/* Waits for all that is wanted. The lock is released meanwhile. */
+gpumem_status pending_wait(manager *manager);
+
+/* A number that changes whenever some work is found to have completed. */
+uint64_t pending_progress(const manager *manager);
+
+/* If released memory of the pool is behind work, on any stream or on `only`, waits until some of
+ * that work has completed, and sets `waited`. The lock is released meanwhile. */
+gpumem_status pending_wait_for_some(pool *pool, const member *only, bool *waited);
 
 /* The latest tag among a lane's holes. */
 uint64_t pending_latest_hole(lane *lane);

@@ -123,6 +123,27 @@ static inline range *shelf_take_front(shelf *shelf, stock *stock, range *hole, u
     return front;
 }
 
+/* The same from the back of a hole that is larger. */
+static inline range *shelf_take_back(shelf *shelf, stock *stock, range *hole, uint64_t size)
+{
+    shelf->free_bytes -= size;
+    range *back = &stock_take(stock)->range;
+    back->address = hole->address + hole->size - size;
+    back->tag = hole->tag;
+    back->block = hole->block;
+    range_link(back, hole->next);
+    range_link(hole, back);
+    shelf_resize(shelf, hole, hole->size - size);
+    return back;
+}
+
+/* Large buffers fill a large hole from the front. Small ones among them would each keep a page from
+ * being stitched or trimmed, so they gather at the back. */
+static inline bool belongs_at_back(const range *hole, uint64_t size)
+{
+    return hole->size >= 256 * MIB && size <= 64 * KIB;
+}
+
 /* Makes a hole of a range in one of the shelf's spans. A merged hole keeps the latest tag. */
 static inline void shelf_put(shelf *shelf, stock *stock, range *freed, uint64_t tag)
 {

@@ -23,6 +23,8 @@ static void start_afresh(pool *pool)
         lane->peak_live = 0;
     pool->demand = pool->padded_bytes;
     pool->views_built = 0;
+    pool->view_debt = 0;
+    pool->doublings = 0;
     pool->bytes_skipped = 0;
     pool->shared = false;
 }
@@ -47,10 +49,10 @@ gpumem_status trim_everything(manager *manager)
     pending_forget(manager);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         pending_want_pool(&manager->pools[kind]);
-    gpumem_status status = pending_wait(manager, NULL);
+    gpumem_status status = pending_wait(manager);
     pthread_mutex_unlock(&manager->lock);
 
-    foreign_collect(manager, true);
+    foreign_collect(manager, COLLECT_THOROUGHLY);
 
     pthread_mutex_lock(&manager->lock);
     manager_sweep(manager);

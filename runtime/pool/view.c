@@ -150,6 +150,7 @@ gpumem_status view_create(pool *pool, page *const *pages, size_t count, view **o
     pool->view_count++;
     pool->view_bytes += size;
     pool->views_built++;
+    pool->view_debt += count;
     return GPUMEM_OK;
 }
 

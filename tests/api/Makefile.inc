@@ -25,6 +25,7 @@ tests_api_test_api_SOURCES = \
 	tests/api/fault_test.c \
 	tests/api/limit_test.c \
 	tests/api/order_test.c \
+	tests/api/pressure_test.c \
 	tests/api/reuse_test.c \
 	tests/api/stream_test.c \
 	tests/api/transfer_test.c

@@ -150,7 +150,7 @@ static void post(void *semaphore)
     sem_post(semaphore);
 }
 
-static void release_all_while_held(const char *heap)
+static void release_all_while_held(const char *heap, bool stream_last)
 {
     static sem_t closed;
     sem_init(&closed, 0, 0);
@@ -161,18 +161,19 @@ static void release_all_while_held(const char *heap)
     PAINT(own.stream, buffers[1], 1);
     gate *gate = HOLD(own.stream);
     MUST(gpumem_copy(own.stream, buffers[0], 0, buffers[1], 0, KIB));
-    gpumem_stream_release(own.stream);
+    gpumem_stream_release(stream_last ? NULL : own.stream);
     gpumem_device_release(own.device);
     gpumem_runtime_release(own.runtime);
     release_all(buffers, 2);
+    gpumem_stream_release(stream_last ? own.stream : NULL);
     CHECK(sem_trywait(&closed) != 0);
     LET_GO(gate);
     CHECK(sem_wait(&closed) == 0);
     native_memory_destroy(memory);
 }
 
-PLAIN_TEST(device, last_buffer_goes_without_waiting_for_its_stream)
+PLAIN_TEST(device, last_buffer_or_stream_goes_without_waiting)
 {
     for (size_t i = 0; i < HEAP_COUNT; i++)
-        release_all_while_held(heaps[i]);
+        release_all_while_held(heaps[i], i % 2);
 }

@@ -1,0 +1,131 @@
+/* Workloads that press on the pool's policies: contention at the limit, creeping sizes, survivors.
+ */
+#include "api/support.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum {
+    RIVALS = 4,
+    TURNS = 150
+};
+
+typedef struct rivalry {
+    rig *rig;
+    gpumem_alloc_options options;
+    atomic_uint seeds;
+    atomic_uint refusals;
+} rivalry;
+
+static void *compete(void *context)
+{
+    rivalry *shared = context;
+    uint64_t seed = ++shared->seeds;
+    gpumem_stream *stream = NULL;
+    shared->refusals += gpumem_stream_create(shared->rig->device, &stream) != GPUMEM_OK;
+    for (int turn = 0; turn < TURNS; turn++) {
+        gpumem_buffer *buffer = NULL;
+        uint64_t size = (2 + 2 * random_below(&seed, 4)) * MIB;
+        shared->refusals += gpumem_alloc_with(stream, size, &shared->options, &buffer) ||
+                            gpumem_fill(stream, buffer, 0, 1, MIB);
+        gpumem_buffer_release(buffer);
+    }
+    gpumem_stream_release(stream);
+    return NULL;
+}
+
+/* Each thread holds at most a quarter of the budget, and blocks of one size cannot be in the way.
+ */
+PLAIN_TEST(pressure, requests_that_fit_are_served_whatever_other_threads_do)
+{
+    rig own = rig_open("exclusive", "budget = 40M\n[pinned]\nheap = exclusive\nbudget = 40M\n");
+    gpumem_alloc_options choices[] = {
+        {0}, {.flags = GPUMEM_ALLOC_DEDICATED}, {.kind = GPUMEM_KIND_PINNED}};
+    for (size_t i = 0; i < COUNT(choices); i++) {
+        rivalry shared = {.rig = &own, .options = choices[i]};
+        pthread_t threads[RIVALS];
+        for (int k = 0; k < RIVALS; k++)
+            CHECK(pthread_create(&threads[k], NULL, compete, &shared) == 0);
+        for (int k = 0; k < RIVALS; k++)
+            pthread_join(threads[k], NULL);
+        EQUAL(shared.refusals, 0);
+    }
+    rig_close(&own);
+}
+
+PLAIN_TEST(pressure, the_host_waits_only_for_as_many_releases_as_it_takes)
+{
+    rig own = rig_open("auto", "[pinned]\nbudget = 16M\n");
+    gpumem_stream *other = new_stream(&own);
+    gpumem_buffer *large = TAKE_WITH(own.stream, 14 * MIB, .kind = GPUMEM_KIND_PINNED);
+    gpumem_buffer *small = TAKE_WITH(other, 2 * MIB, .kind = GPUMEM_KIND_PINNED);
+    gate *long_hold = HOLD(other);
+    gate *short_hold = gate_close(own.stream, 50);
+    PAINT(other, small, 1);
+    PAINT(own.stream, large, 2);
+    gpumem_buffer_release(small);
+    gpumem_buffer_release(large);
+    large = TAKE_WITH(own.stream, 14 * MIB, .kind = GPUMEM_KIND_PINNED);
+    CHECK(!gate_open(short_hold));
+    LET_GO(long_hold);
+    gpumem_buffer_release(large);
+    gpumem_stream_release(other);
+    rig_close(&own);
+}
+
+HEAP_TEST(pressure, a_lowered_budget_binds_memory_that_was_pending)
+{
+    gpumem_buffer *buffer = TAKE(rig->stream, 64 * MIB);
+    gate *gate = HOLD(rig->stream);
+    PAINT(rig->stream, buffer, 1);
+    gpumem_buffer_release(buffer);
+    set_budget(rig, 8 * MIB);
+    LET_GO(gate);
+    MUST(gpumem_stream_sync(rig->stream));
+    FAILS(OVER_BUDGET, gpumem_alloc(rig->stream, 64 * MIB, &buffer));
+    gpumem_buffer_release(TAKE(rig->stream, MIB));
+    AT_MOST(storage(rig).reserved_bytes, 8 * MIB);
+}
+
+/* As a key-value cache does that is concatenated at every step. */
+PLAIN_TEST(pressure, creeping_sizes_stop_costing_driver_calls)
+{
+    rig own = rig_open("paged", "");
+    gpumem_buffer *caches[4] = {0};
+    for (uint64_t step = 1; step <= 1500; step++) {
+        for (size_t i = 0; i < COUNT(caches); i++) {
+            gpumem_buffer *longer = TAKE(own.stream, step * 100000);
+            gpumem_buffer_release(caches[i]);
+            caches[i] = longer;
+        }
+    }
+    gpumem_stats stats = storage(&own);
+    AT_MOST(stats.driver_call_count, 12000);
+    AT_MOST(stats.peak_reserved_bytes, stats.peak_live_bytes * 133 / 100);
+    release_all(caches, COUNT(caches));
+    rig_close(&own);
+}
+
+PLAIN_TEST(pressure, small_survivors_share_their_pages)
+{
+    rig own = rig_open("paged", "");
+    gpumem_buffer *temporaries[100];
+    gpumem_buffer *survivors[COUNT(temporaries)];
+    warm_up(own.stream, 2 * GIB);
+    for (size_t i = 0; i < COUNT(temporaries); i++) {
+        temporaries[i] = TAKE(own.stream, 16 * MIB);
+        survivors[i] = TAKE(own.stream, 256);
+    }
+    release_all(temporaries, COUNT(temporaries));
+    MUST(gpumem_device_trim(own.device));
+    AT_MOST(storage(&own).reserved_bytes, 16 * MIB);
+    release_all(survivors, COUNT(survivors));
+    rig_close(&own);
+}
+
+PLAIN_TEST(pressure, an_alignment_that_is_met_anyway_costs_nothing)
+{
+    rig own = rig_open("paged", "budget = 64M\n");
+    gpumem_buffer_release(TAKE_WITH(own.stream, 64 * MIB, .alignment = 64 * KIB));
+    rig_close(&own);
+}
