@@ -9,5 +9,6 @@ pkginclude_HEADERS = \
 	include/gpumem/runtime.h \
 	include/gpumem/status.h \
 	include/gpumem/stream.h \
+	include/gpumem/tensor.h \
 	include/gpumem/transfer.h \
 	include/gpumem/types.h

@@ -2,6 +2,7 @@
 include runtime/base/Makefile.inc
 include runtime/config/Makefile.inc
 include runtime/loader/Makefile.inc
+include runtime/layout/Makefile.inc
 include runtime/pool/Makefile.inc
 include runtime/objects/Makefile.inc
 include runtime/transfer/Makefile.inc

@@ -21,6 +21,7 @@
 #include <gpumem/runtime.h>
 #include <gpumem/status.h>
 #include <gpumem/stream.h>
+#include <gpumem/tensor.h>
 #include <gpumem/transfer.h>
 #include <gpumem/types.h>
 

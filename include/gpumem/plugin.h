@@ -42,6 +42,10 @@ struct gpumem_services {
      * gives NULL and 0. */
     const char *(*setting_text)(const gpumem_services *services, const char *key);
     uint64_t (*setting_number)(const gpumem_services *services, const char *key);
+    /* Calls task(context, index) for each index below `count`, on the calling thread and the
+     * runtime's transfer threads, and returns when all are done. */
+    void (*run_parallel)(const gpumem_services *services, void (*task)(void *context, size_t index),
+                         void *context, size_t count);
 };
 
 /* A key of the plugin's section. The runtime checks values against `type`. */
@@ -80,7 +84,9 @@ enum {
     /* Host writes need flush, and host reads need invalidate. */
     GPUMEM_MEMORY_NONCOHERENT = 1 << 1,
     /* `auto` passes over the paged heap; `heap = paged` still gets it. */
-    GPUMEM_MEMORY_PAGING_OPT_IN = 1 << 2
+    GPUMEM_MEMORY_PAGING_OPT_IN = 1 << 2,
+    /* `layout = auto` means pitched, not contiguous. */
+    GPUMEM_MEMORY_PREFER_PITCHED = 1 << 3
 };
 
 /* The runtime zeroes this first. A field that stays 0 has the meaning in brackets. */
@@ -224,6 +230,9 @@ typedef struct gpumem_queues {
     /* Optional. The last signal was made, and the native stream must not be named again. Only poll,
      * wait, destroy and other queues' wait_queue follow. */
     void (*retire)(void *queue);
+    /* Optional. Nonzero if `write` and `read` move this host memory at full speed, as they do when
+     * it is page-locked. Large transfers of other memory go through staging blocks. */
+    int (*reaches)(void *device, const void *memory, uint64_t size);
 } gpumem_queues;
 
 /* ---- The plugin -------------------------------------------------------------------------- */

@@ -3,6 +3,8 @@ runtime_sources += \
 	runtime/base/arithmetic.h \
 	runtime/base/bytes_text.c \
 	runtime/base/bytes_text.h \
+	runtime/base/crew.c \
+	runtime/base/crew.h \
 	runtime/base/error.c \
 	runtime/base/error.h \
 	runtime/base/log.c \
@@ -12,5 +14,6 @@ runtime_sources += \
 	runtime/base/sized.h \
 	runtime/base/spin.c \
 	runtime/base/spin.h \
+	runtime/base/text.h \
 	runtime/base/thread.c \
 	runtime/base/thread.h

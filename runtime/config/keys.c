@@ -2,6 +2,10 @@
  * docs/configuration.md. */
 #include "config/keys.h"
 
+#include "base/crew.h"
+#include "base/error.h"
+#include "config/size.h"
+
 static void store_backend(void *part, const config_value *value)
 {
     ((config_values *)part)->backend = value->text;
@@ -60,11 +64,46 @@ static void store_borrow(void *part, const config_value *value)
     ((pool_settings *)part)->borrow = value->number != 0;
 }
 
+static gpumem_status parse_layout(const char *text, config_value *out)
+{
+    /* In the order of gpumem_policy. */
+    static const char *const policies[] = {"auto", "contiguous", "pitched", NULL};
+    return value_choice(text, policies, out);
+}
+
+static void store_layout(void *part, const config_value *value)
+{
+    ((pool_settings *)part)->layout = (gpumem_policy)value->number;
+}
+
 static const key_rule pool_keys[] = {
     {"heap", "auto", parse_heap, store_heap},
     {"budget", "100%", value_size_or_percent, store_budget},
     {"slack", "2%", value_percent, store_slack},
     {"borrow", "on", value_switch, store_borrow},
+    {"layout", "auto", parse_layout, store_layout},
+    {0},
+};
+
+static gpumem_status parse_threads(const char *text, config_value *out)
+{
+    static const char *const automatic[] = {"auto", NULL};
+    gpumem_status status = value_choice(text, automatic, out);
+    if (status != GPUMEM_ERROR_CONFIG)
+        return status;
+    uint64_t count = 0;
+    if (count_parse(text, &count) || count < 1 || count > CREW_LIMIT)
+        return FAIL(GPUMEM_ERROR_CONFIG, "expected auto or a number from 1 to %d", CREW_LIMIT);
+    return value_count(text, out);
+}
+
+static void store_threads(void *part, const config_value *value)
+{
+    ((config_values *)part)->transfer_threads = (unsigned)value->number;
+}
+
+static const key_rule transfer_keys[] = {
+    {"threads", "auto", parse_threads, store_threads},
     {0},
 };
 
@@ -74,5 +113,6 @@ const section_rule section_rules[] = {
     {"staging", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_STAGING])},
     {"uniform", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_UNIFORM])},
     {"pinned", pool_keys, offsetof(config_values, devices.pools[GPUMEM_KIND_PINNED])},
+    {"transfer", transfer_keys, 0},
     {0},
 };

@@ -10,6 +10,7 @@ typedef struct config_values {
     const char *backend;
     const char *plugin_path;
     int log_level;
+    unsigned transfer_threads; /* 0 for auto */
     device_settings devices;
 } config_values;
 

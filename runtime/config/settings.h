@@ -2,7 +2,7 @@
 #ifndef GPUMEM_CONFIG_SETTINGS_H
 #define GPUMEM_CONFIG_SETTINGS_H
 
-#include <gpumem/types.h>
+#include <gpumem/tensor.h>
 
 #include <stdbool.h>
 
@@ -24,6 +24,7 @@ typedef struct pool_settings {
     uint64_t budget;
     uint64_t slack; /* millionths of the live peak */
     bool borrow;
+    gpumem_policy layout;
 } pool_settings;
 
 typedef struct device_settings {

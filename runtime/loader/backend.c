@@ -40,8 +40,14 @@ static uint64_t service_setting_number(const gpumem_services *services, const ch
     return found ? found->value.number : 0;
 }
 
+static void service_run_parallel(const gpumem_services *services, void (*task)(void *, size_t),
+                                 void *context, size_t count)
+{
+    crew_run(((const backend *)services)->crew, task, context, count);
+}
+
 gpumem_status backend_create(const char *name, const char *path, const entry_list *entries,
-                             const logger *log, backend **out)
+                             const logger *log, crew *crew, backend **out)
 {
     size_t path_size = strlen(path) + 1;
     backend *self = *out = calloc(1, sizeof *self + path_size);
@@ -55,11 +61,13 @@ gpumem_status backend_create(const char *name, const char *path, const entry_lis
         .log = service_log,
         .setting_text = service_setting_text,
         .setting_number = service_setting_number,
+        .run_parallel = service_run_parallel,
     };
     (void)snprintf(self->name, sizeof self->name, "%s", name);
     memcpy(self->path, path, path_size);
     self->entries = entries;
     self->log = log;
+    self->crew = crew;
     return GPUMEM_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef GPUMEM_LOADER_BACKEND_H
 #define GPUMEM_LOADER_BACKEND_H
 
+#include "base/crew.h"
 #include "base/error.h"
 #include "config/section.h"
 #include "loader/driver.h"
@@ -14,6 +15,7 @@ typedef struct backend {
     char name[NAME_LENGTH_LIMIT + 1];
     const entry_list *entries;
     const logger *log;
+    crew *crew;
 
     /* Once `tried` is set the fields below it never change, and need no lock. */
     atomic_bool tried;
@@ -25,9 +27,9 @@ typedef struct backend {
     char path[];
 } backend;
 
-/* Loads nothing. `entries` and `log` must outlast it. */
+/* Loads nothing. `entries`, `log` and `crew` must outlast it. */
 gpumem_status backend_create(const char *name, const char *path, const entry_list *entries,
-                             const logger *log, backend **out);
+                             const logger *log, crew *crew, backend **out);
 void backend_destroy(backend *self);
 
 /* For the calls below, hold the setup lock. A failure's message gives the cause alone. */

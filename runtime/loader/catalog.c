@@ -34,6 +34,7 @@ typedef struct search {
     catalog *found;
     const config *settings;
     const logger *log;
+    crew *crew;
 } search;
 
 /* Empty if it is not known. */
@@ -108,8 +109,8 @@ static gpumem_status add_file(void *context, const char *path)
     if (!longer)
         return FAIL_NO_HOST_MEMORY("the list of plugins");
     found->backends = longer;
-    gpumem_status status =
-        backend_create(name, path, &self->settings->entries, self->log, &longer[found->count]);
+    gpumem_status status = backend_create(name, path, &self->settings->entries, self->log,
+                                          self->crew, &longer[found->count]);
     found->count += !status;
     return status;
 }
@@ -175,10 +176,10 @@ static gpumem_status put_in_order(catalog *self)
     return GPUMEM_OK;
 }
 
-gpumem_status catalog_create(const config *settings, const logger *log, catalog *out)
+gpumem_status catalog_create(const config *settings, const logger *log, crew *crew, catalog *out)
 {
     *out = (catalog){0};
-    search self = {.found = out, .settings = settings, .log = log};
+    search self = {.found = out, .settings = settings, .log = log, .crew = crew};
     gpumem_status status = list_directories(settings, &out->directories);
     if (!status)
         status = add_directories(&self);

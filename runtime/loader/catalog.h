@@ -22,9 +22,9 @@ typedef struct catalog {
     char *directories; /* those that were searched, for messages */
 } catalog;
 
-/* Takes the setup lock. `settings` and `log` must outlast the catalog. A failure leaves nothing to
- * destroy. */
-gpumem_status catalog_create(const config *settings, const logger *log, catalog *out);
+/* Takes the setup lock. `settings`, `log` and `crew` must outlast the catalog. A failure leaves
+ * nothing to destroy. */
+gpumem_status catalog_create(const config *settings, const logger *log, crew *crew, catalog *out);
 void catalog_destroy(catalog *self);
 
 /* Ignores case. A failure is NOT_FOUND, and says where it looked and what it found. */

@@ -9,11 +9,16 @@ runtime_sources += \
 	runtime/objects/counted.h \
 	runtime/objects/device.c \
 	runtime/objects/device.h \
+	runtime/objects/failures.c \
+	runtime/objects/failures.h \
 	runtime/objects/lifecycle.h \
+	runtime/objects/mapping.c \
+	runtime/objects/mapping.h \
 	runtime/objects/open_devices.c \
 	runtime/objects/open_devices.h \
 	runtime/objects/runtime.c \
 	runtime/objects/runtime.h \
 	runtime/objects/select.c \
 	runtime/objects/stream.c \
-	runtime/objects/stream.h
+	runtime/objects/stream.h \
+	runtime/objects/tensors.c

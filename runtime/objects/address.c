@@ -50,11 +50,13 @@ gpumem_status gpumem_buffer_leak(gpumem_buffer *buffer, uint64_t *address)
         gpumem_buffer_release(buffer);
         return GPUMEM_OK;
     }
-    bool is_slice = buffer != root;
-    if ((status = enter(root)))
+    range *slice = buffer == root ? NULL : buffer;
+    buffer_expose(root);
+    if ((status = enter(slice ? gpumem_buffer_retain(root) : root))) {
+        gpumem_buffer_release(slice ? root : NULL);
         return status;
-    if (is_slice)
-        lane_release(buffer->lane, buffer); /* its reference to the root is the registry's now */
+    }
+    gpumem_buffer_release(slice);
     *address = start;
     return GPUMEM_OK;
 }

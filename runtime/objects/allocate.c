@@ -4,7 +4,7 @@
 #include "base/bytes_text.h"
 #include "base/error.h"
 #include "base/sized.h"
-#include "objects/buffer.h"
+#include "objects/mapping.h"
 #include "pool/foreign.h"
 #include "pool/miss.h"
 #include "report/explain.h"
@@ -57,7 +57,7 @@ static gpumem_status serve(lane *lane, const request *request, range **out)
     return status;
 }
 
-static gpumem_status check_size(const pool *pool, uint64_t size, bool dedicated)
+gpumem_status allocate_check_size(const pool *pool, uint64_t size, bool dedicated)
 {
     uint64_t largest = dedicated ? pool->largest_block : pool->largest_allocation;
     if (size <= largest)
@@ -71,13 +71,14 @@ static gpumem_status check_size(const pool *pool, uint64_t size, bool dedicated)
                 dedicated ? "dedicated " : "", largest, BYTES(largest));
 }
 
-/* The fill counts as the previous tenant, so that other streams that use the buffer see zeros. */
-static gpumem_status zero(gpumem_stream *stream, range *buffer)
+gpumem_status allocate_finish(gpumem_buffer **buffer, gpumem_status status)
 {
-    gpumem_status status = gpumem_fill(stream, buffer, 0, 0, buffer->size);
-    spin_acquire(&buffer->lane->lock);
-    buffer->tag = timeline_now(stream_timeline(stream));
-    spin_release(&buffer->lane->lock);
+    if (!status) {
+        buffer_count_work_as_tenant(*buffer);
+        return GPUMEM_OK;
+    }
+    gpumem_buffer_release(*buffer);
+    *buffer = NULL;
     return status;
 }
 
@@ -88,7 +89,7 @@ gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_
     lane *lane = &stream->member.lanes[options->kind];
     bool dedicated = options->flags & GPUMEM_ALLOC_DEDICATED;
     gpumem_status status = health_check(lane->health);
-    if (status || (status = check_size(lane->pool, size, dedicated)))
+    if (status || (status = allocate_check_size(lane->pool, size, dedicated)))
         return status;
     if (!size)
         return lane_make_handle(lane, RANGE_EMPTY, 0, out);
@@ -100,11 +101,10 @@ gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_
                        .dedicated = dedicated,
                        .tag = options->tag && *options->tag ? options->tag : NULL};
     status = serve(lane, &request, out);
-    if (!status && (options->flags & GPUMEM_ALLOC_ZEROED) && (status = zero(stream, *out))) {
-        gpumem_buffer_release(*out);
-        *out = NULL;
-    }
-    return status;
+    if (status || !(options->flags & GPUMEM_ALLOC_ZEROED))
+        return status;
+    return allocate_finish(out, buffer_is_visible(*out) ? mapping_store(*out, NULL)
+                                                        : gpumem_fill(stream, *out, 0, 0, size));
 }
 
 __attribute__((noinline)) static gpumem_status allocate_plainly(gpumem_stream *stream,

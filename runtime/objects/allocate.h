@@ -13,4 +13,10 @@ gpumem_status allocate_read_options(const gpumem_alloc_options *theirs, gpumem_a
 gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_options *options,
                        gpumem_buffer **out);
 
+gpumem_status allocate_check_size(const pool *pool, uint64_t size, bool dedicated);
+
+/* Ends the filling of a new buffer: other streams that use it will see its bytes. If `status` is a
+ * failure, it is released instead. */
+gpumem_status allocate_finish(gpumem_buffer **buffer, gpumem_status status);
+
 #endif

@@ -2,6 +2,8 @@
 #include "objects/buffer.h"
 
 #include "base/error.h"
+#include "objects/failures.h"
+#include "objects/mapping.h"
 #include "pool/details.h"
 
 #include <gpumem/buffer.h>
@@ -34,11 +36,16 @@ __attribute__((noinline)) static void release_slowly(range *buffer)
     /* A slice shares its parent's lane, so it is never the last handle there. */
     if (buffer->state == RANGE_SLICE) {
         range *parent = buffer->parent;
+        if (buffer_is_visible(buffer))
+            mapping_forget(buffer);
         lane_release(lane, buffer);
         if (!drop_reference(parent))
             return;
         buffer = parent;
     }
+    if (buffer_is_visible(buffer))
+        mapping_forget(buffer);
+    failures_forget(buffer);
     if (lane_release(lane, buffer))
         stream_lane_emptied(lane);
 }
@@ -57,6 +64,30 @@ void gpumem_buffer_release(gpumem_buffer *buffer)
         spin_release(&lane->lock);
     }
     release_slowly(buffer);
+}
+
+static void set_tag(range *root, uint64_t tag)
+{
+    spin_acquire(&root->lane->lock);
+    root->tag = tag;
+    spin_release(&root->lane->lock);
+}
+
+void buffer_expose(const range *buffer)
+{
+    if (UNLIKELY(buffer_is_visible(buffer)))
+        set_tag(buffer_root((range *)buffer), EXPOSED);
+}
+
+void buffer_conceal(range *root)
+{
+    set_tag(root, 0);
+}
+
+void buffer_count_work_as_tenant(range *root)
+{
+    if (!buffer_is_visible(root))
+        set_tag(root, timeline_now(root->lane->timeline));
 }
 
 gpumem_status buffer_check_range(const range *buffer, uint64_t offset, uint64_t size,
@@ -96,7 +127,7 @@ gpumem_status buffer_use(range *buffer, gpumem_stream *stream, bool order)
     spin_release(&lane->lock);
     if (!record)
         return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
-    if (ordered || !order)
+    if (ordered || !order || buffer_is_visible(root))
         return GPUMEM_OK;
 
     gpumem_status status = timeline_follow(user, lane->timeline, previous_tenant);
@@ -165,13 +196,17 @@ uint64_t gpumem_buffer_size(const gpumem_buffer *buffer)
 
 uint64_t gpumem_buffer_address(const gpumem_buffer *buffer)
 {
-    return buffer && buffer->lane->has_addresses ? buffer->address : 0;
+    if (!buffer || !buffer->lane->has_addresses)
+        return 0;
+    buffer_expose(buffer);
+    return buffer->address;
 }
 
 gpumem_status gpumem_buffer_native(const gpumem_buffer *buffer, uint64_t *handle, uint64_t *offset)
 {
     if (!buffer || !handle || !offset)
         return FAIL_NULL(!buffer ? "buffer" : handle ? "offset" : "handle");
+    buffer_expose(buffer);
     bool empty = buffer->state == RANGE_EMPTY;
     *handle = empty ? 0 : buffer_block(buffer)->native.handle;
     *offset = empty ? 0 : buffer_offset(buffer);

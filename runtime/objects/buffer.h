@@ -10,6 +10,12 @@ static inline range *buffer_root(range *buffer)
     return buffer->state == RANGE_SLICE ? buffer->parent : buffer;
 }
 
+/* Whether it is staging, uniform or pinned memory. */
+static inline bool buffer_is_visible(const range *buffer)
+{
+    return !buffer->lane->stream_ordered;
+}
+
 /* Not for an allocation of size 0, which has none. */
 static inline block *buffer_block(const range *buffer)
 {
@@ -20,6 +26,13 @@ static inline uint64_t buffer_offset(const range *buffer)
 {
     return buffer->address - buffer_block(buffer)->native.address;
 }
+
+/* Notes that queued work may use a host-visible buffer, and that none does any more. */
+void buffer_expose(const range *buffer);
+void buffer_conceal(range *root);
+
+/* Has other streams that use a new buffer wait for the work on its home so far, which fills it. */
+void buffer_count_work_as_tenant(range *root);
 
 /* Fails unless the range lies within the buffer. `what` names the range for the message. */
 gpumem_status buffer_check_range(const range *buffer, uint64_t offset, uint64_t size,

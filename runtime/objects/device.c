@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "objects/counted.h"
 #include "objects/lifecycle.h"
+#include "objects/runtime.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,15 +28,15 @@ static uint32_t derived_capabilities(const driver *driver)
     return capabilities;
 }
 
-gpumem_status device_create(gpumem_runtime *runtime, const driver *opened,
-                            const device_settings *settings, const logger *log, gpumem_device **out)
+gpumem_status device_create(gpumem_runtime *runtime, const driver *opened, gpumem_device **out)
 {
     gpumem_device *device = aligned_alloc(_Alignof(gpumem_device), sizeof *device);
     if (!device)
         return FAIL_NO_HOST_MEMORY("a device");
     memset(device, 0, sizeof *device);
     device->driver = *opened;
-    gpumem_status status = manager_init(&device->manager, &device->driver, settings);
+    device->settings = &runtime->config.values.devices;
+    gpumem_status status = manager_init(&device->manager, &device->driver, device->settings);
     if (status) {
         free(device);
         return status;
@@ -47,7 +48,10 @@ gpumem_status device_create(gpumem_runtime *runtime, const driver *opened,
     info->max_allocation = storage->largest_allocation;
     atomic_init(&device->references, 1);
     device->runtime = gpumem_runtime_retain(runtime);
-    device->log = log;
+    device->log = &runtime->log;
+    device->crew = &runtime->crew;
+    device->mapping_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    device->failures_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     *out = device;
     return GPUMEM_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef GPUMEM_OBJECTS_DEVICE_H
 #define GPUMEM_OBJECTS_DEVICE_H
 
+#include "base/crew.h"
 #include "base/log.h"
 #include "pool/manager.h"
 
@@ -12,7 +13,17 @@ struct gpumem_device {
     driver driver;
     atomic_size_t references; /* handles, and streams that have holds */
     gpumem_runtime *runtime;
+    const device_settings *settings; /* these three are the runtime's */
     const logger *log;
+    crew *crew;
+    atomic_uint pipelines; /* that are running */
+
+    /* Both come before lanes' locks, and neither is held with the manager's. */
+    pthread_mutex_t mapping_lock;
+    pthread_mutex_t failures_lock;
+    atomic_size_t marked_buffers;
+    uint64_t failure_count;
+
     /* Guarded by the manager's lock: */
     gpumem_oom_callback oom_callback;
     void *oom_context;

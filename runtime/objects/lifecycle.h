@@ -3,14 +3,11 @@
 #ifndef GPUMEM_OBJECTS_LIFECYCLE_H
 #define GPUMEM_OBJECTS_LIFECYCLE_H
 
-#include "base/log.h"
 #include "loader/driver.h"
 
 /* Makes a device with one reference, retains `runtime`, and takes `opened` over by copy. On failure
- * `opened` is still the caller's to close. `settings` and `log` last as long as the runtime. */
-gpumem_status device_create(gpumem_runtime *runtime, const driver *opened,
-                            const device_settings *settings, const logger *log,
-                            gpumem_device **out);
+ * `opened` is still the caller's to close. */
+gpumem_status device_create(gpumem_runtime *runtime, const driver *opened, gpumem_device **out);
 
 /* Retains a listed device, unless its last reference is already gone. */
 bool device_try_retain(gpumem_device *device);

@@ -53,8 +53,7 @@ gpumem_status open_devices_add(gpumem_runtime *runtime, const backend *owner, co
 {
     open_device *record = malloc(sizeof *record);
     gpumem_status status =
-        record ? device_create(runtime, opened, &runtime->config.values.devices, &runtime->log, out)
-               : FAIL_NO_HOST_MEMORY("a device");
+        record ? device_create(runtime, opened, out) : FAIL_NO_HOST_MEMORY("a device");
     if (status) {
         saved_error cause;
         error_save(&cause);

@@ -22,7 +22,8 @@ static gpumem_status start(gpumem_runtime *runtime, const gpumem_runtime_options
         .level = runtime->config.values.log_level,
     };
     runtime->log = setup_safe_logger(&runtime->application_log);
-    status = catalog_create(&runtime->config, &runtime->log, &runtime->plugins);
+    runtime->crew.wanted = runtime->config.values.transfer_threads;
+    status = catalog_create(&runtime->config, &runtime->log, &runtime->crew, &runtime->plugins);
     if (!status)
         config_warn(&runtime->config, runtime->plugins.names, &runtime->log);
     return status;
@@ -43,6 +44,7 @@ gpumem_status gpumem_runtime_create(const gpumem_runtime_options *options, gpume
     if (!runtime)
         return FAIL_NO_HOST_MEMORY("a runtime");
     atomic_init(&runtime->references, 1);
+    crew_init(&runtime->crew);
     saved_error earlier;
     error_save(&earlier);
     status = start(runtime, &ours);
@@ -66,6 +68,7 @@ void gpumem_runtime_release(gpumem_runtime *runtime)
 {
     if (!runtime || atomic_fetch_sub(&runtime->references, 1) != 1)
         return;
+    crew_destroy(&runtime->crew);
     catalog_destroy(&runtime->plugins);
     config_destroy(&runtime->config);
     free(runtime);

@@ -9,6 +9,7 @@ struct gpumem_runtime {
     config config;
     logger application_log;
     logger log; /* the one to use: it is safe under the setup lock */
+    crew crew;
     catalog plugins;
 };
 

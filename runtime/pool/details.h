@@ -23,6 +23,13 @@ size_t details_get_text(const details *details, char text[TAG_LIMIT + 1]);
  * memory. */
 use *details_add_use(lane *lane, range *buffer, timeline *user);
 
+/* Records a transfer on a host-visible buffer. False if the host is out of memory. */
+bool details_add_transfer(lane *lane, range *buffer, const use *transfer);
+
+/* Copies a transfer between two addresses that is not known to be over, and pins its timeline once
+ * more. False if there is none. */
+bool details_pin_transfer(const range *buffer, uint64_t start, uint64_t end, use *out);
+
 /* Whether the uses of a released buffer are known to have completed. Takes NULL too. */
 bool uses_are_over(const details *details);
 

@@ -88,7 +88,7 @@ static void finish(pool *pool, range_queue *finished)
     stock spent = {.depot = &pool->depot};
     while (finished->first) {
         range *buffer = queue_remove(finished, NULL);
-        if (buffer->details->release)
+        if (buffer->details->imported && buffer->details->release)
             buffer->details->release(buffer->details->context);
         stock_put(&spent, buffer->details);
         stock_put(&spent, buffer);

@@ -5,6 +5,9 @@
 #include "pool/details.h"
 #include "pool/manager.h"
 
+/* Smaller host-visible buffers share one signal when their lane runs out. */
+#define SIGNALLED_AT_ONCE (256 * KIB)
+
 /* An exclusive block serves requests that are up to an eighth smaller than it. */
 enum {
     EXCLUSIVE_WASTE_SHIFT = 3
@@ -190,26 +193,9 @@ void lane_recycle(lane *lane, range *buffer, uint64_t tag)
     details_free(lane, details);
 }
 
-void lane_drain(lane *lane, bool all)
-{
-    range *kept = NULL;
-    for (range *buffer = lane->deferred.first; buffer;
-         buffer = kept ? kept->chain : lane->deferred.first) {
-        /* Tags rise along the queue, so the rest is pending too. */
-        if (!lane->stream_ordered && !timeline_reached(lane->timeline, buffer->tag))
-            return;
-        if (uses_are_over(buffer->details))
-            lane_recycle(lane, queue_remove(&lane->deferred, kept), buffer->tag);
-        else if (all)
-            kept = buffer;
-        else
-            return;
-    }
-}
-
 static uint64_t extent_of(const lane *lane, const range *buffer)
 {
-    if (buffer->state == RANGE_LIVE)
+    if (buffer->state != RANGE_PROXY && !(buffer->details && buffer->details->pieces))
         return range_extent(buffer);
     if (!buffer->details->pieces)
         return block_of(lane->pool, buffer)->native.size;
@@ -219,23 +205,49 @@ static uint64_t extent_of(const lane *lane, const range *buffer)
     return extent;
 }
 
+/* The host-visible memory on a shelf is clear of all work, so it needs no tag. */
+static void recycle_deferred(lane *lane, range *buffer)
+{
+    if (!lane->stream_ordered)
+        lane->deferred_bytes -= extent_of(lane, buffer);
+    lane_recycle(lane, buffer, lane->stream_ordered ? buffer->tag : 0);
+}
+
+void lane_drain(lane *lane, bool all)
+{
+    range *kept = NULL;
+    for (range *buffer = lane->deferred.first; buffer;
+         buffer = kept ? kept->chain : lane->deferred.first) {
+        /* Tags rise along the queue, so the rest is pending too. */
+        if (!lane->stream_ordered && !timeline_reached(lane->timeline, buffer->tag))
+            return;
+        if (uses_are_over(buffer->details))
+            recycle_deferred(lane, queue_remove(&lane->deferred, kept));
+        else if (all)
+            kept = buffer;
+        else
+            return;
+    }
+}
+
 /* Sets the values that the buffer's work ends at. Nobody else holds the buffer any more. */
 static void stamp(lane *lane, range *buffer)
 {
-    buffer->tag = timeline_now(lane->timeline);
+    if (lane->stream_ordered || buffer->tag == EXPOSED)
+        buffer->tag = timeline_now(lane->timeline);
     for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
         each->value = timeline_now(each->timeline);
 }
 
-/* Somebody waits for this memory, so work that is queued later should not hold it up. A signal
- * that fails here is tried again when the buffer is collected. */
+/* For memory that somebody waits for, or that would be dear to replace: work that is queued later
+ * should not hold it up. A signal that fails here is tried again when the memory is wanted. */
 static void signal_at_once(lane *lane, const range *buffer)
 {
     saved_error saved;
     error_save(&saved);
-    (void)timeline_signal(lane->timeline, buffer->tag);
-    for (use *each = buffer->details->uses; each; each = each->next)
-        (void)timeline_signal(each->timeline, each->value);
+    timeline_probe(lane->timeline, buffer->tag);
+    for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
+        timeline_probe(each->timeline, each->value);
     error_restore(&saved);
 }
 
@@ -252,28 +264,31 @@ static void release_foreign(lane *lane, range *buffer)
 
 static void release_pooled(lane *lane, range *buffer)
 {
-    lane_count_release(lane, buffer->size, extent_of(lane, buffer));
-    stamp(lane, buffer);
-    if (lane->stream_ordered && uses_are_over(buffer->details)) {
-        lane_recycle(lane, buffer, buffer->tag);
+    uint64_t extent = extent_of(lane, buffer);
+    lane_count_release(lane, buffer->size, extent);
+    if (uses_are_over(buffer->details) &&
+        (lane->stream_ordered || timeline_reached(lane->timeline, buffer->tag))) {
+        lane_recycle(lane, buffer, lane->stream_ordered ? buffer->tag : 0);
         return;
     }
     if (buffer->details)
         buffer->details->released = true;
+    lane->deferred_bytes += lane->stream_ordered ? 0 : extent;
     queue_append(&lane->deferred, buffer);
 }
 
 bool lane_release(lane *lane, range *buffer)
 {
     bool foreign = buffer->state == RANGE_PROXY && !buffer->details->pieces;
-    if (foreign) {
+    bool has_memory = buffer->state != RANGE_SLICE && buffer->state != RANGE_EMPTY;
+    if (has_memory)
         stamp(lane, buffer);
+    if (foreign || (has_memory && !lane->stream_ordered && buffer->size >= SIGNALLED_AT_ONCE))
         signal_at_once(lane, buffer);
-    }
     spin_acquire(&lane->lock);
     if (foreign) {
         release_foreign(lane, buffer);
-    } else if (buffer->state == RANGE_SLICE || buffer->state == RANGE_EMPTY) {
+    } else if (!has_memory) {
         lane->other_handles--;
         stock_put(&lane->stock, buffer);
     } else {

@@ -46,7 +46,8 @@ struct lane {
     uint64_t padded_bytes;
     uint64_t highest_live; /* since the pool last sampled its lanes */
     uint64_t lowest_live;
-    uint64_t other_handles; /* slices, imports and empty buffers */
+    uint64_t deferred_bytes; /* of host-visible memory */
+    uint64_t other_handles;  /* slices, imports and empty buffers */
 
     registry registry;
     range_queue deferred; /* released, but not yet safe for this stream to reuse */
@@ -148,6 +149,7 @@ typedef struct request {
     bool persistent;
     bool dedicated;
     const char *tag;
+    uint64_t least_block; /* for a chunk that is added, if there is room */
 } request;
 
 /* A hole of this size serves the request wherever it starts. */

@@ -225,7 +225,7 @@ void pool_sample_locked(pool *pool)
 {
     uint64_t sum_of_lowest = 0;
     uint64_t widest_swing = 0;
-    pool->live_count = pool->live_bytes = pool->padded_bytes = 0;
+    pool->live_count = pool->live_bytes = pool->padded_bytes = pool->deferred_bytes = 0;
     pool->free_bytes = pool->common.shelves[SHELF_MAIN].free_bytes;
     for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane)) {
         uint64_t calls = lane->allocations + lane->releases;
@@ -242,10 +242,11 @@ void pool_sample_locked(pool *pool)
         pool->live_count += lane->allocations - lane->releases;
         pool->live_bytes += lane->live_bytes;
         pool->padded_bytes += lane->padded_bytes;
+        pool->deferred_bytes += lane->deferred_bytes;
         for (int i = 0; i < SHELF_COUNT; i++)
             pool->free_bytes += lane->shelves[i].free_bytes;
     }
     uint64_t peak = most(pool->live_bytes, sum_of_lowest + widest_swing);
     pool->peak_live = most(pool->peak_live, peak);
-    pool->demand = most(pool->demand, most(peak, pool->padded_bytes));
+    pool->demand = most(pool->demand, most(peak, pool->padded_bytes + pool->deferred_bytes));
 }

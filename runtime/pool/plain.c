@@ -101,6 +101,8 @@ gpumem_status plain_grow(lane *lane, const request *request)
     uint64_t span = request_span(lane, request);
     uint64_t exact = block_size_for(pool, span);
     uint64_t size = lane->splits ? chunk_size(pool, span, request->persistent) : exact;
+    if (lane->splits && size < request->least_block)
+        size = block_size_for(pool, least(request->least_block, pool->largest_block));
     make_room(lane, request, size);
 
     exact = block_size_within_limit(pool, exact, span);

@@ -11,7 +11,10 @@ enum {
     CACHE_LINE = 64,
     BLOCK_ID_BITS = 24,
     BLOCK_ID_MASK = (1 << BLOCK_ID_BITS) - 1,
-    TAG_LIMIT = 255
+    TAG_LIMIT = 255,
+    /* A transfer has used the buffer or the application knows where it is, so queued work may use
+     * it. Otherwise it can be reused without asking the driver. */
+    EXPOSED = 1
 };
 
 typedef struct gpumem_buffer range;
@@ -44,9 +47,12 @@ struct gpumem_buffer {
         range *previous;
         range *parent; /* of a slice; never a slice itself */
     };
-    range *next;
+    union {
+        range *next;
+        uint32_t maps; /* of a slice that the host has mapped */
+    };
     /* Work on the lane's stream before this timeline value may touch the memory for an earlier
-     * tenant. */
+     * tenant. Host-visible memory has no such work, and there a buffer's tag is EXPOSED or 0. */
     uint64_t tag;
     union {
         lane *lane;   /* of a buffer */
@@ -62,12 +68,14 @@ struct gpumem_buffer {
     unsigned state : 8;
 };
 
-/* A stream that has used a buffer. It pins the timeline. */
+/* A stream that has used a buffer, or a transfer on a host-visible one. It pins the timeline. */
 typedef struct use {
     struct use *next;
     timeline *timeline;
-    uint64_t value; /* set at release: the use is over when the timeline reaches it */
+    uint64_t value; /* at which it is over; a stream's use gets it at release */
     bool ordered;   /* the stream has waited for the previous tenant */
+    uint64_t start; /* the addresses that a transfer touches */
+    uint64_t end;
 } use;
 
 /* Part of a buffer's tag text. */
@@ -91,8 +99,18 @@ typedef struct details {
     use *uses;
     range *pieces; /* NULL in a proxy means that it has its block to itself */
     claim *claim;
-    void (*release)(void *);
-    void *context;
+    struct mark *marks; /* of bytes that were never written */
+    union {
+        struct { /* of storage that was imported */
+            void (*release)(void *);
+            void *context;
+        };
+        struct {            /* of host-visible memory */
+            use *transfers; /* that may be pending, newest first */
+            uint32_t maps;  /* through any handle */
+            uint32_t root_maps;
+        };
+    };
     bool persistent;
     bool imported;
     bool released;

@@ -126,6 +126,12 @@ static gpumem_status signal_queue(void *state, uint64_t value)
     return GPUMEM_OK;
 }
 
+static int reaches(void *device, const void *memory, uint64_t size)
+{
+    (void)device;
+    return memory && size;
+}
+
 static gpumem_status poll_queue(void *queue, uint64_t *out)
 {
     *out = ((lazy_queue *)queue)->reached;
@@ -242,6 +248,7 @@ const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
         .fill = fill_bytes,
         .write = write_bytes,
         .read = read_bytes,
+    .reaches = reaches,
     };
     static const gpumem_plugin plugin = {
         .struct_size = sizeof plugin,

@@ -1,0 +1,41 @@
+/* Worker threads that help a caller through the items of one job. */
+#ifndef GPUMEM_BASE_CREW_H
+#define GPUMEM_BASE_CREW_H
+
+#include "base/spin.h"
+
+#include <pthread.h>
+#include <stddef.h>
+
+enum {
+    CREW_LIMIT = 64
+};
+
+typedef struct crew {
+    unsigned wanted; /* threads on a job, the caller included; 0 goes by the affinity mask */
+
+    spin_lock jobs_lock;
+    struct job *jobs;
+    atomic_uint posted; /* changes with each new job, and at the end */
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    atomic_uint sleepers;
+    atomic_uint started;
+    atomic_bool stopping;
+    pthread_t threads[CREW_LIMIT];
+} crew;
+
+/* Starts no thread. */
+void crew_init(crew *crew);
+void crew_destroy(crew *crew);
+
+/* How many threads a job of the calling thread would have. */
+unsigned crew_size(const crew *crew);
+
+/* Calls task(context, index) for each index below `count`, and returns when all have returned. The
+ * caller takes part, so the job gets done even if no worker can be started. Several jobs may run at
+ * once. */
+void crew_run(crew *crew, void (*task)(void *context, size_t index), void *context, size_t count);
+
+#endif

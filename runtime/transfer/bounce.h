@@ -1,0 +1,12 @@
+/* The staging buffers that a pipelined transfer goes through, and the bound on them. */
+#ifndef GPUMEM_TRANSFER_BOUNCE_H
+#define GPUMEM_TRANSFER_BOUNCE_H
+
+#include "objects/stream.h"
+
+/* A buffer for the next piece of a transfer of `total` bytes that has `left` to go. It may hold
+ * more or less than is left. If the stream has much in flight already, this waits for some of it.
+ * Holds no lock. */
+gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, range **out);
+
+#endif

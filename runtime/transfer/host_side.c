@@ -1,0 +1,130 @@
+/* The host's side of a pipelined transfer: moving one piece with the crew's threads. */
+#include "transfer/host_side.h"
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+/* A piece has enough items for a thread that comes late to hold nobody up. */
+#define SMALLEST_ITEM (32 * KIB)
+#define SMALLEST_FILE_ITEM (128 * KIB)
+
+enum {
+    ITEMS_A_PIECE = 64,
+    LINE = 64,
+    FILE_ENDED = -1
+};
+
+typedef struct piece {
+    char *to;
+    size_t size;
+    size_t item_size;
+    const char *from;
+    bool streaming;
+    int fd;
+    uint64_t file_offset;
+    atomic_int error; /* an errno, or FILE_ENDED */
+} piece;
+
+static void run(crew *crew, piece *piece, void (*task)(void *, size_t), uint64_t smallest_item)
+{
+    piece->item_size = (size_t)round_up(most(piece->size / ITEMS_A_PIECE, 1), smallest_item);
+    crew_run(crew, task, piece, (piece->size + piece->item_size - 1) / piece->item_size);
+}
+
+static void copy_streaming(char *to, const char *from, size_t size)
+{
+    size_t done = 0;
+#ifdef __SSE2__
+    done = (size_t)least(-(uintptr_t)to % LINE, size);
+    memcpy(to, from, done);
+    for (; size - done >= LINE; done += LINE) {
+        const __m128i *source = (const __m128i *)(const void *)(from + done);
+        __m128i *target = (__m128i *)(void *)(to + done);
+        __m128i line[] = {_mm_loadu_si128(source), _mm_loadu_si128(source + 1),
+                          _mm_loadu_si128(source + 2), _mm_loadu_si128(source + 3)};
+        _mm_stream_si128(target, line[0]);
+        _mm_stream_si128(target + 1, line[1]);
+        _mm_stream_si128(target + 2, line[2]);
+        _mm_stream_si128(target + 3, line[3]);
+    }
+    _mm_sfence();
+#endif
+    memcpy(to + done, from + done, size - done);
+}
+
+static void copy_item(void *context, size_t index)
+{
+    const piece *piece = context;
+    size_t start = index * piece->item_size;
+    size_t size = (size_t)least(piece->item_size, piece->size - start);
+    if (piece->streaming)
+        copy_streaming(piece->to + start, piece->from + start, size);
+    else
+        memcpy(piece->to + start, piece->from + start, size);
+}
+
+void host_side_copy(crew *crew, void *to, const void *from, uint64_t size, bool streaming)
+{
+    piece piece = {.to = to, .from = from, .size = (size_t)size, .streaming = streaming};
+    run(crew, &piece, copy_item, size > 4 * SMALLEST_ITEM ? SMALLEST_ITEM : 4 * SMALLEST_ITEM);
+}
+
+static void read_item(void *context, size_t index)
+{
+    piece *piece = context;
+    size_t done = index * piece->item_size;
+    size_t end = (size_t)least(done + piece->item_size, piece->size);
+    while (done < end && !atomic_load(&piece->error)) {
+        ssize_t count =
+            pread(piece->fd, piece->to + done, end - done, (off_t)(piece->file_offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            atomic_store(&piece->error, count ? errno : FILE_ENDED);
+    }
+}
+
+static gpumem_status fail_to_read(int fd, uint64_t offset, uint64_t size, int error)
+{
+    char text[128];
+    const char *cause = error == FILE_ENDED ? "the file ends before that"
+                        : error == ESPIPE
+                            ? "it is a pipe or the like, and a seekable file is needed"
+                            : strerror_r(error, text, sizeof text);
+    return FAIL(GPUMEM_ERROR_IO,
+                "cannot read %" PRIu64 " bytes at offset %" PRIu64 " of file descriptor %d: %s",
+                size, offset, fd, cause);
+}
+
+/* Files in /proc and the like claim a size of 0 whatever they hold. */
+gpumem_status host_side_check_file(int fd, uint64_t offset, uint64_t size)
+{
+    struct stat file;
+    if (fstat(fd, &file) != 0)
+        return fail_to_read(fd, offset, size, errno);
+    if (offset > INT64_MAX || size > INT64_MAX - offset)
+        return fail_to_read(fd, offset, size, FILE_ENDED);
+    if (S_ISREG(file.st_mode) && file.st_size && offset + size > (uint64_t)file.st_size)
+        return FAIL(GPUMEM_ERROR_IO,
+                    "cannot read %" PRIu64 " bytes at offset %" PRIu64
+                    " of file descriptor %d: the file is too short, with only %jd bytes",
+                    size, offset, fd, (intmax_t)file.st_size);
+    return GPUMEM_OK;
+}
+
+gpumem_status host_side_read_file(crew *crew, void *to, int fd, uint64_t offset, uint64_t size)
+{
+    piece piece = {.to = to, .size = (size_t)size, .fd = fd, .file_offset = offset};
+    run(crew, &piece, read_item, SMALLEST_FILE_ITEM);
+    return piece.error ? fail_to_read(fd, offset, size, piece.error) : GPUMEM_OK;
+}

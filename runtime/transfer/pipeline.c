@@ -1,0 +1,175 @@
+/* Transfers that go in pieces through staging buffers. */
+#include "transfer/pipeline.h"
+
+#include "objects/mapping.h"
+#include "transfer/bounce.h"
+#include "transfer/host_side.h"
+
+#include <gpumem/buffer.h>
+
+/* A smaller download stays in the cache for whoever reads it next. */
+#define STREAMING_DOWNLOAD (32 * MIB)
+
+enum {
+    DOWNLOADS_AHEAD = 3
+};
+
+typedef struct piece {
+    range *bounce;
+    uint64_t start; /* within the host's side */
+    uint64_t size;
+    uint64_t value; /* of a download: when it has landed */
+} piece;
+
+/* Queues `height` rows between the region and the piece, from `at` bytes into the piece. */
+static gpumem_status queue_rows(const region *region, const piece *piece, bool upload, uint64_t at,
+                                uint64_t width, uint64_t height)
+{
+    timeline *timeline = stream_timeline(region->stream);
+    struct side {
+        const gpumem_block *block;
+        uint64_t offset;
+        uint64_t pitch;
+    } sides[] = {
+        {region_block(region),
+         buffer_offset(region->buffer) + region_place(region, piece->start + at),
+         region->rows.pitch},
+        {&buffer_block(piece->bounce)->native, buffer_offset(piece->bounce) + at, width},
+    };
+    const struct side *to = &sides[!upload];
+    const struct side *from = &sides[upload];
+    if (height > 1 && timeline->queues->copy_2d)
+        return timeline->queues->copy_2d(
+            timeline->queue,
+            &(gpumem_copy_2d){sizeof(gpumem_copy_2d), to->block, to->offset, to->pitch, from->block,
+                              from->offset, from->pitch, width, height});
+    gpumem_status status = GPUMEM_OK;
+    for (uint64_t row = 0; row < height && !status; row++)
+        status = timeline->queues->copy(timeline->queue, to->block, to->offset + row * to->pitch,
+                                        from->block, from->offset + row * from->pitch, width);
+    return status;
+}
+
+/* A piece may begin and end in the middle of a row. */
+static gpumem_status queue_piece(const region *region, const piece *piece, bool upload)
+{
+    uint64_t row = region->rows.width;
+    gpumem_status status = GPUMEM_OK;
+    buffer_expose(piece->bounce);
+    for (uint64_t at = 0; at < piece->size && !status;) {
+        uint64_t width = least(row - (piece->start + at) % row, piece->size - at);
+        uint64_t height = width == row ? (piece->size - at) / row : 1;
+        status = queue_rows(region, piece, upload, at, width, height);
+        at += width * height;
+    }
+    return status;
+}
+
+static gpumem_status take_piece(const region *region, uint64_t start, piece *out)
+{
+    uint64_t total = region_size(region);
+    *out = (piece){.start = start};
+    gpumem_status status = bounce_take(region->stream, total, total - start, &out->bounce);
+    if (!status)
+        out->size = least(out->bounce->size, total - start);
+    return status;
+}
+
+static gpumem_status fill_piece(crew *crew, const piece *piece, const origin *from)
+{
+    void *host;
+    gpumem_status status = mapping_open(piece->bounce, &host);
+    if (status)
+        return status;
+    if (from->memory)
+        host_side_copy(crew, host, from->memory + piece->start, piece->size, false);
+    else
+        status = host_side_read_file(crew, host, from->fd, from->file_offset + piece->start,
+                                     piece->size);
+    if (!status)
+        status = mapping_flush(piece->bounce, 0, piece->size);
+    mapping_close(piece->bounce);
+    return status;
+}
+
+/* A released piece comes round again once its copy has completed. */
+gpumem_status pipeline_upload(const region *to, const origin *from, uint64_t *done)
+{
+    gpumem_device *device = to->stream->device;
+    gpumem_status status = GPUMEM_OK;
+    atomic_fetch_add(&device->pipelines, 1);
+    while (*done < region_size(to) && !status) {
+        piece piece;
+        if (!(status = take_piece(to, *done, &piece)) &&
+            !(status = fill_piece(device->crew, &piece, from)) &&
+            !(status = queue_piece(to, &piece, true)))
+            *done += piece.size;
+        gpumem_buffer_release(piece.bounce);
+    }
+    atomic_fetch_sub(&device->pipelines, 1);
+    return status;
+}
+
+static gpumem_status start_download(const region *from, uint64_t start, piece *out)
+{
+    timeline *timeline = stream_timeline(from->stream);
+    gpumem_status status = take_piece(from, start, out);
+    if (!status)
+        status = queue_piece(from, out, false);
+    out->value = timeline_now(timeline);
+    if (!status)
+        status = timeline_signal(timeline, out->value);
+    if (status)
+        gpumem_buffer_release(out->bounce);
+    return status;
+}
+
+static gpumem_status finish_download(char *to, const region *from, const piece *piece)
+{
+    void *host;
+    gpumem_status status =
+        timeline_wait(stream_timeline(from->stream), piece->value, GPUMEM_FOREVER);
+    if (status)
+        return status;
+    buffer_conceal(piece->bounce);
+    if ((status = mapping_open(piece->bounce, &host)))
+        return status;
+    if (!(status = mapping_invalidate(piece->bounce, 0, piece->size)))
+        host_side_copy(from->stream->device->crew, to + piece->start, host, piece->size,
+                       region_size(from) >= STREAMING_DOWNLOAD);
+    mapping_close(piece->bounce);
+    return status;
+}
+
+gpumem_status pipeline_download(char *to, const region *from, uint64_t *done)
+{
+    gpumem_device *device = from->stream->device;
+    piece ring[DOWNLOADS_AHEAD];
+    uint64_t queued = 0;
+    size_t started = 0;
+    size_t finished = 0;
+    gpumem_status status = GPUMEM_OK;
+    atomic_fetch_add(&device->pipelines, 1);
+    while (*done < region_size(from) && !status) {
+        if (queued < region_size(from) && started - finished < DOWNLOADS_AHEAD) {
+            status = start_download(from, queued, &ring[started % DOWNLOADS_AHEAD]);
+            if (!status) {
+                queued += ring[started++ % DOWNLOADS_AHEAD].size;
+                continue;
+            }
+            /* Under a tight budget, a piece of our own may be what is in the way. */
+            if (!is_lack_of_room(status) || started == finished)
+                break;
+        }
+        if (started == finished)
+            break;
+        const piece *oldest = &ring[finished++ % DOWNLOADS_AHEAD];
+        if (!(status = finish_download(to, from, oldest)))
+            *done += oldest->size;
+        gpumem_buffer_release(oldest->bounce);
+    }
+    while (finished < started)
+        gpumem_buffer_release(ring[finished++ % DOWNLOADS_AHEAD].bounce);
+    atomic_fetch_sub(&device->pipelines, 1);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* Transfers that go in pieces through staging buffers, so that the host's copying and the bus work
+ * at the same time. Only the calling thread talks to the driver, and all work is on the region's
+ * stream. Both calls advance `done`, which starts at 0, by the bytes that are dealt with. */
+#ifndef GPUMEM_TRANSFER_PIPELINE_H
+#define GPUMEM_TRANSFER_PIPELINE_H
+
+#include "transfer/region.h"
+
+/* Dense bytes in memory or, if that is NULL, in a file. */
+typedef struct origin {
+    const char *memory;
+    int fd;
+    uint64_t file_offset;
+} origin;
+
+gpumem_status pipeline_upload(const region *to, const origin *from, uint64_t *done);
+gpumem_status pipeline_download(char *to, const region *from, uint64_t *done);
+
+#endif

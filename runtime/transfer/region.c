@@ -1,0 +1,61 @@
+/* The part of a buffer that a transfer touches, and what every transfer does around its work. */
+#include "transfer/region.h"
+
+#include "base/error.h"
+#include "objects/failures.h"
+#include "objects/mapping.h"
+
+gpumem_status region_check(const region *region, const char *what)
+{
+    range *buffer = region->buffer;
+    if (!region->stream || !buffer)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "%s has NULL for its %s", what,
+                    region->stream ? "buffer" : "stream");
+    uint64_t extent = rows_extent(region->rows);
+    gpumem_status status = buffer_check_device(buffer, region->stream);
+    if (!status)
+        status = buffer_check_range(buffer, region->offset, extent, what);
+    if (!status && extent && buffer_is_visible(buffer))
+        status = mapping_before_transfer(buffer, region->offset, extent);
+    return status;
+}
+
+gpumem_status region_begin(const region *region)
+{
+    return buffer_use(region->buffer, region->stream, true);
+}
+
+/* Some of the work may be queued even if the rest failed. */
+gpumem_status region_end(const region *region, gpumem_status status)
+{
+    status = health_note(region->buffer->lane->health, status);
+    if (!buffer_is_visible(region->buffer))
+        return status;
+    saved_error first;
+    if (status)
+        error_save(&first);
+    gpumem_status noted = mapping_after_transfer(region->buffer, region->stream, region->offset,
+                                                 rows_extent(region->rows));
+    if (status)
+        error_restore(&first);
+    return status ? status : noted;
+}
+
+gpumem_status region_note_written(const region *region, uint64_t written, gpumem_status status)
+{
+    range *buffer = region->buffer;
+    uint64_t extent = rows_extent(region->rows);
+    if (!status)
+        return failures_set(buffer, region->offset, extent, NULL);
+
+    saved_error cause;
+    error_save(&cause);
+    uint64_t done = least(region_place(region, written) - region->offset, extent);
+    (void)failures_set(buffer, region->offset, done, NULL);
+    if (failures_set(buffer, region->offset + done, extent - done, cause.message))
+        log_message(region->stream->device->log, GPUMEM_LOG_ERROR,
+                    "the bytes that a transfer left unwritten could not be marked: %s",
+                    gpumem_last_error());
+    error_restore(&cause);
+    return status;
+}
