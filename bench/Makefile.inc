@@ -17,9 +17,10 @@ bench_scaling_LDADD = tools/libtrace.la $(LIBGPUMEM)
 EXTRA_DIST += bench/run.py \
 	bench/harness/__init__.py bench/harness/allocators.py bench/harness/measure.py \
 	bench/harness/programs.py bench/harness/report.py bench/harness/targets.py \
+	bench/harness/transfers.py bench/transfers.cu \
 	bench/replayers/cuda_async.cpp bench/replayers/cuda_peer.hpp \
 	bench/replayers/pytorch.cpp bench/replayers/rmm.cpp
-CLEANFILES += bench/peer-cuda_async bench/peer-pytorch bench/peer-rmm
+CLEANFILES += bench/peer-cuda_async bench/peer-pytorch bench/peer-rmm bench/transfers
 
 .PHONY: bench
 bench: all

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from harness import report
-from harness.allocators import ASYNC, PEERS, line_up
+from harness.allocators import ASYNC, PEERS, AbsentError, Lineup, line_up
 from harness.measure import PARTS, Plan, Results
 from harness.programs import SOURCE, BenchError, Program, progress
 from harness.targets import judge
+from harness.transfers import build_transfers
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -79,6 +80,16 @@ def changed_settings(info: dict[str, Any]) -> list[str]:
     ]
 
 
+def transfers_program(build: Path, backend: str, lineup: Lineup) -> Program | None:
+    try:
+        return build_transfers(build, backend)
+    except AbsentError as reason:
+        lineup.skipped["transfers"] = str(reason)
+    except BenchError as error:
+        lineup.failures.append(f"building transfers: {error}")
+    return None
+
+
 def benchmark(arguments: argparse.Namespace) -> tuple[report.Conditions, Results]:
     build = arguments.build.resolve()
     if not (build / "bench/replay-gpumem").exists():
@@ -98,6 +109,9 @@ def benchmark(arguments: argparse.Namespace) -> tuple[report.Conditions, Results
         traces=name_traces(arguments.traces or sorted(SOURCE.glob("traces/*.trace.gz"))),
         passes=arguments.passes,
         jitter_percent=arguments.jitter,
+        transfers=transfers_program(build, info["backend"], lineup)
+        if "transfers" in arguments.parts
+        else None,
     )
     results = Results(failures=lineup.failures)
     for name, measure in PARTS.items():

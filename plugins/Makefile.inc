@@ -18,6 +18,7 @@ plugins_gpumem_host_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 common_plugin_sources = \
 	plugins/common/device.c plugins/common/device.h \
 	plugins/common/driver.h \
+	plugins/common/huge_pages.c plugins/common/huge_pages.h \
 	plugins/common/paging.c \
 	plugins/common/queue.h \
 	plugins/common/queues.c \

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC
 from harness.programs import BenchError, Program, progress
+from harness.transfers import Transfer
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -76,6 +77,7 @@ class Plan:
     traces: dict[str, Path]
     passes: int
     jitter_percent: float
+    transfers: Program | None
 
 
 @dataclass
@@ -85,6 +87,7 @@ class Results:
     threads: dict[int, Scaling] = field(default_factory=dict)  # pairs a second, by size
     live: dict[str, Scaling] = field(default_factory=dict)  # nanoseconds a call, by pattern
     footprint: dict[str, int] = field(default_factory=dict)  # bytes reserved, by allocator
+    transfers: list[Transfer] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
     def attempt(self, label: str, program: Program, *arguments: object) -> Any:
@@ -158,10 +161,16 @@ def measure_footprint(plan: Plan, results: Results) -> None:
             results.footprint[name] = Pair(**pairs[0]).peak_reserved_bytes
 
 
+def measure_transfers(plan: Plan, results: Results) -> None:
+    if plan.transfers and (cases := results.attempt("transfers", plan.transfers)):
+        results.transfers = [Transfer(**case) for case in cases]
+
+
 PARTS: dict[str, Callable[[Plan, Results], None]] = {
     "traces": measure_traces,
     "pairs": measure_pairs,
     "threads": measure_threads,
     "live": measure_live,
     "footprint": measure_footprint,
+    "transfers": measure_transfers,
 }

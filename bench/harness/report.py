@@ -111,6 +111,21 @@ def scaling_tables(results: Results) -> list[str]:
     ]
 
 
+def transfer_table(results: Results) -> list[str]:
+    rows = (
+        [
+            one.case,
+            size_text(one.size),
+            *(f"{seconds * 1e6:,.2f}" for seconds in (one.seconds, one.driver_seconds)),
+            *(f"{one.size / seconds / 1e9:.1f}" for seconds in (one.seconds, one.driver_seconds)),
+            f"{one.speedup:.2f}",
+        ]
+        for one in results.transfers
+    )
+    header = ["case", "size", "µs", "driver's µs", "GB/s", "driver's GB/s", "driver ÷ gpumem"]
+    return table("Transfers; a kernel's peer reads device memory", header, rows)
+
+
 def target_table(verdicts: Sequence[Verdict]) -> list[str]:
     words = {True: "met", False: "**MISSED**", None: "not measured"}
     rows = (
@@ -137,6 +152,7 @@ def as_markdown(conditions: Conditions, results: Results, verdicts: Sequence[Ver
         *pair_table(results),
         *scaling_tables(results),
         *table("Reserved after allocating 1 KiB", ["allocator", "reserved"], footprints),
+        *transfer_table(results),
         *target_table(verdicts),
         *(["", *notes] if notes else []),
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC, PYTORCH
 from harness.measure import MANY_THREADS, MIB, Results
+from harness.transfers import select, shares_of_the_bus
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Verdict:
 
 
 def size_text(size: int) -> str:
-    for unit, name in ((MIB, "MiB"), (1 << 10, "KiB")):
+    for unit, name in ((1 << 30, "GiB"), (MIB, "MiB"), (1 << 10, "KiB")):
         if size >= unit:
             return f"{size / unit:g} {name}"
     return f"{size} bytes"
@@ -71,6 +72,26 @@ def pair_speedups(results: Results, name: str) -> dict[str, float]:
     }
 
 
+def judge_transfers(results: Results) -> list[Verdict]:
+    def speedups(*cases: str) -> dict[str, float]:
+        chosen = select(results.transfers, *cases)
+        return {f"{one.case}, {size_text(one.size)}": one.speedup for one in chosen}
+
+    slowdowns = {case: 1 / speedup for case, speedup in speedups("write", "read").items()}
+    staging = {one.case: one.peak_staging_bytes / MIB for one in results.transfers}
+    return [
+        at_least(
+            0.8, "1 GiB of ordinary memory ÷ pinned rate", shares_of_the_bus(results.transfers)
+        ),
+        at_most(1.1, "time for ordinary memory ÷ the driver's", slowdowns),
+        at_least(0.97, "pinned rate ÷ the driver's", speedups("pinned up", "pinned down")),
+        at_most(256, "MiB of staging memory", staging),
+        at_least(4, "cached file, read and copy ÷ gpumem", speedups("file")),
+        at_least(3, "fresh pinning, cuMemHostAlloc ÷ gpumem", speedups("pin")),
+        at_least(10, "cuMemcpyHtoDAsync ÷ a uniform", speedups("uniform")),
+    ]
+
+
 def judge(results: Results, processors: int) -> list[Verdict]:
     driver_calls = {
         f"{name}, {size_text(pair.size)}": pair.driver_calls
@@ -95,4 +116,5 @@ def judge(results: Results, processors: int) -> list[Verdict]:
         ),
         at_most(3, "time among a million buffers ÷ a thousand", live),
         at_most(4, "MiB reserved for 1 KiB", footprint),
+        *judge_transfers(results),
     ]

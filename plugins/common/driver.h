@@ -45,6 +45,9 @@ struct gpu_driver {
     struct gpu_result (*allocate_host)(uint64_t size, void **pointer);
     struct gpu_result (*host_address)(void *pointer, uint64_t *address);
     struct gpu_result (*free_host)(void *pointer);
+    /* Optional: the same of memory that the process has already. */
+    struct gpu_result (*lock_host)(void *pointer, uint64_t size);
+    struct gpu_result (*unlock_host)(void *pointer);
     struct gpu_result (*free_memory)(uint64_t *size);
     struct gpu_result (*locate)(uint64_t address, struct gpu_location *out);
 

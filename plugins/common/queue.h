@@ -50,5 +50,6 @@ gpumem_status gpu_queue_write(void *queue, const gpumem_block *block, uint64_t o
                               const void *source, uint64_t size);
 gpumem_status gpu_queue_read(void *queue, void *destination, const gpumem_block *block,
                              uint64_t offset, uint64_t size);
+int gpu_queue_reaches(void *device, const void *memory, uint64_t size);
 
 #endif

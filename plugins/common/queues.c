@@ -171,4 +171,5 @@ const gpumem_queues gpu_queues = {
     .wrap = queue_wrap,
     .identify = queue_identify,
     .retire = queue_retire,
+    .reaches = gpu_queue_reaches,
 };

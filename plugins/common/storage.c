@@ -7,7 +7,8 @@ static void storage_properties(void *state, gpumem_kind kind, gpumem_memory_prop
 {
     const struct gpu_device *device = state;
     (void)kind;
-    out->flags = device->paging_opt_in ? GPUMEM_MEMORY_PAGING_OPT_IN : 0;
+    out->flags =
+        GPUMEM_MEMORY_PREFER_PITCHED | (device->paging_opt_in ? GPUMEM_MEMORY_PAGING_OPT_IN : 0);
     out->alignment = GPU_ALIGNMENT;
     out->block_unit = device->block_unit;
     out->page_unit = device->page_unit;

@@ -78,6 +78,17 @@ static struct gpu_result free_host(void *pointer)
     return CUDA_CALL(cuMemFreeHost, pointer);
 }
 
+static struct gpu_result lock_host(void *pointer, uint64_t size)
+{
+    return CUDA_CALL(cuMemHostRegister, pointer, size,
+                     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+}
+
+static struct gpu_result unlock_host(void *pointer)
+{
+    return CUDA_CALL(cuMemHostUnregister, pointer);
+}
+
 static struct gpu_result free_memory(uint64_t *size)
 {
     size_t available = 0;
@@ -259,6 +270,8 @@ const struct gpu_driver cuda_driver = {
     .allocate_host = allocate_host,
     .host_address = host_address,
     .free_host = free_host,
+    .lock_host = lock_host,
+    .unlock_host = unlock_host,
     .free_memory = free_memory,
     .locate = locate,
     .reserve = reserve,

@@ -46,6 +46,8 @@
     X(CU_MEMORYTYPE_UNIFIED, 4)                                                                    \
     X(CU_MEMHOSTALLOC_PORTABLE, 1)                                                                 \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                                                \
+    X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                                              \
+    X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                             \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                              \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                       \
@@ -76,6 +78,8 @@
     X(cuMemHostAlloc, cuMemHostAlloc, void **, size_t, unsigned)                                   \
     X(cuMemHostGetDevicePointer, cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)    \
     X(cuMemFreeHost, cuMemFreeHost, void *)                                                        \
+    X(cuMemHostRegister, cuMemHostRegister_v2, void *, size_t, unsigned)                           \
+    X(cuMemHostUnregister, cuMemHostUnregister, void *)                                            \
     X(cuPointerGetAttributes, cuPointerGetAttributes, unsigned, CUpointer_attribute *, void **,    \
       CUdeviceptr)                                                                                 \
     X(cuMemGetAllocationGranularity, cuMemGetAllocationGranularity, size_t *,                      \

@@ -159,6 +159,15 @@ static gpumem_status queue_read(void *state, void *destination, const gpumem_blo
     return status;
 }
 
+/* Staging would only be a second copy. */
+static int queue_reaches(void *device, const void *memory, uint64_t size)
+{
+    (void)device;
+    (void)memory;
+    (void)size;
+    return 1;
+}
+
 gpumem_status host_queue_launch(void *state, void (*kernel)(void *), void *argument)
 {
     const struct host_queue *queue = state;
@@ -184,4 +193,5 @@ const gpumem_queues host_queues = {
     .native = queue_native,
     .wrap = queue_wrap,
     .identify = queue_identify,
+    .reaches = queue_reaches,
 };

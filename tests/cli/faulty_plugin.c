@@ -25,7 +25,6 @@ typedef struct held_copy {
 typedef struct lazy_queue {
     uint64_t signalled;
     uint64_t reached;
-    bool has_lied;
     size_t held_count;
     held_copy held[MAX_HELD];
 } lazy_queue;
@@ -33,7 +32,7 @@ typedef struct lazy_queue {
 static const gpumem_plugin_setting settings[] = {
     {"overlap", GPUMEM_SETTING_SWITCH, "off"},     /* blocks start inside one another */
     {"alias", GPUMEM_SETTING_SWITCH, "off"},       /* blocks lie apart, over the same memory */
-    {"early_fence", GPUMEM_SETTING_SWITCH, "off"}, /* a busy queue's first signal shows at once */
+    {"early_fence", GPUMEM_SETTING_SWITCH, "off"}, /* a busy queue's signal shows at once */
     {"bad_address", GPUMEM_SETTING_SIZE, "0"},     /* the byte here, modulo 2^32, is flipped */
     {NULL, GPUMEM_SETTING_TEXT, NULL},
 };
@@ -118,10 +117,8 @@ static void destroy_queue(void *queue)
 static gpumem_status signal_queue(void *state, uint64_t value)
 {
     lazy_queue *queue = state;
-    bool lies = queue->held_count && !queue->has_lied && setting("early_fence");
     queue->signalled = value;
-    queue->has_lied |= lies;
-    if (!queue->held_count || lies)
+    if (!queue->held_count || setting("early_fence"))
         queue->reached = value;
     return GPUMEM_OK;
 }

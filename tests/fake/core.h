@@ -100,6 +100,7 @@ struct fake_region {
     uint64_t epoch;   /* when it was made */
     uint64_t backing; /* its place in the backing file */
     struct fake_page *page;
+    bool registered; /* a host block that is the caller's own memory */
 };
 
 /* Reservations contain the other kinds, so they are found apart. */
@@ -126,6 +127,8 @@ void fake_set_bytes(uint64_t to, uint8_t byte, uint64_t size);
 
 enum fake_error fake_allocate(enum fake_region_kind kind, uint64_t size, uint64_t *address);
 enum fake_error fake_free(enum fake_region_kind kind, uint64_t address);
+enum fake_error fake_register(uint64_t address, uint64_t size);
+enum fake_error fake_unregister(uint64_t address);
 enum fake_error fake_reserve(uint64_t size, uint64_t alignment, uint64_t *address);
 enum fake_error fake_unreserve(uint64_t address, uint64_t size);
 enum fake_error fake_page_create(int device, uint64_t size, uint64_t *handle);

@@ -64,6 +64,20 @@ CUresult cuMemFreeHost(void *pointer)
     return fake_cuda_end(error ? error : fake_free(FAKE_HOST_BLOCK, (uintptr_t)pointer));
 }
 
+CUresult cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags)
+{
+    enum fake_error error = fake_begin("cuMemHostRegister", FAKE_NEEDS_CONTEXT);
+    if (!error && (flags & ~(unsigned)(CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP)))
+        error = fake_reject(FAKE_INVALID_VALUE, "only ordinary memory is modelled");
+    return fake_cuda_end(error ? error : fake_register((uintptr_t)pointer, size));
+}
+
+CUresult cuMemHostUnregister(void *pointer)
+{
+    enum fake_error error = fake_begin("cuMemHostUnregister", FAKE_RELEASES);
+    return fake_cuda_end(error ? error : fake_unregister((uintptr_t)pointer));
+}
+
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                 CUdeviceptr address)
 {

@@ -76,7 +76,7 @@ enum fake_error fake_allocate(enum fake_region_kind kind, uint64_t size, uint64_
 enum fake_error fake_free(enum fake_region_kind kind, uint64_t address)
 {
     struct fake_region *region = fake_region_find(address, 1);
-    if (!region || region->kind != kind || region->address != address)
+    if (!region || region->kind != kind || region->address != address || region->registered)
         return fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " is not a live allocation", address);
     enum fake_error error = check_owner(region->device);
     if (error)
@@ -92,6 +92,33 @@ enum fake_error fake_free(enum fake_region_kind kind, uint64_t address)
         usage->device_bytes -= footprint(region->size);
         usage->blocks--;
     }
+    fake_region_remove(region);
+    return FAKE_OK;
+}
+
+enum fake_error fake_register(uint64_t address, uint64_t size)
+{
+    if (size == 0 || !fake_is_pageable(address) || fake_region_find(address, size))
+        return fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " is not pageable memory", address);
+    struct fake_region region = {.address = address,
+                                 .size = size,
+                                 .kind = FAKE_HOST_BLOCK,
+                                 .device = fake_current()->device,
+                                 .access = EVERY_DEVICE,
+                                 .registered = true};
+    fake_region_add(&region);
+    usage_of(region.device)->host_bytes += size;
+    usage_of(region.device)->host_blocks++;
+    return FAKE_OK;
+}
+
+enum fake_error fake_unregister(uint64_t address)
+{
+    struct fake_region *region = fake_region_find(address, 1);
+    if (!region || !region->registered || region->address != address)
+        return fake_reject(FAKE_INVALID_VALUE, "%#" PRIx64 " was not registered", address);
+    usage_of(region->device)->host_bytes -= region->size;
+    usage_of(region->device)->host_blocks--;
     fake_region_remove(region);
     return FAKE_OK;
 }

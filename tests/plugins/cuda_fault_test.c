@@ -149,6 +149,7 @@ SETUP_TEST(cuda_fault, each_driver_call_may_fail_once_or_for_good)
     set_setting("peer_access", 1);
     for (int lasting = 0; lasting <= 1; lasting++) {
         uint64_t nth = 1;
+        int recovered = 0;
         for (;; nth++) {
             uint64_t failures = fake->injected_failures();
             fake->fail(NULL, nth, FAKE_UNKNOWN, lasting);
@@ -158,8 +159,13 @@ SETUP_TEST(cuda_fault, each_driver_call_may_fail_once_or_for_good)
                 OK(status);
                 break;
             }
-            FAILS(status, GPUMEM_ERROR_DRIVER, "CUDA_ERROR_UNKNOWN");
+            if (status == GPUMEM_OK)
+                recovered++;
+            else
+                FAILS(status, GPUMEM_ERROR_DRIVER, "CUDA_ERROR_UNKNOWN");
         }
         cr_assert_gt(nth, 30);
+        /* The driver's own allocation stands in if either call that locks our memory fails. */
+        cr_assert_eq(recovered, lasting ? 0 : 2);
     }
 }

@@ -51,6 +51,14 @@ static const char *setting_text(const gpumem_services *self, const char *key)
     return NULL;
 }
 
+static void run_parallel(const gpumem_services *self, void (*task)(void *, size_t), void *context,
+                         size_t count)
+{
+    (void)self;
+    while (count)
+        task(context, --count);
+}
+
 static uint64_t *find_setting(const char *key)
 {
     const gpumem_plugin_setting *declared = plugin->settings;
@@ -82,6 +90,7 @@ const gpumem_services services = {
     .log = log_message,
     .setting_text = setting_text,
     .setting_number = setting_number,
+    .run_parallel = run_parallel,
 };
 
 void load_plugin(void)
