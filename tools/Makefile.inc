@@ -19,12 +19,16 @@ bin_PROGRAMS += gpumem
 gpumem_SOURCES = \
 	tools/command.h tools/command_line.c tools/main.c \
 	tools/output.c tools/output.h \
+	tools/size_option.c tools/size_option.h runtime/config/size.c \
+	tools/bench/allocations.c tools/bench/bench.h tools/bench/command.c \
+	tools/bench/measure.c tools/bench/transfers.c \
 	tools/info/command.c tools/info/gather.c tools/info/info.h \
 	tools/replay/command.c \
 	tools/replay/extents.c tools/replay/extents.h \
 	tools/replay/player.c tools/replay/player.h \
 	tools/replay/verifier.c tools/replay/verifier.h
-gpumem_CPPFLAGS = $(TOOLS_CPPFLAGS) $(JANSSON_CFLAGS) -DSYSCONFDIR='"$(sysconfdir)"'
+gpumem_CPPFLAGS = $(TOOLS_CPPFLAGS) -I$(srcdir)/runtime $(JANSSON_CFLAGS) \
+	-DSYSCONFDIR='"$(sysconfdir)"'
 gpumem_LDADD = tools/libtrace.la $(LIBGPUMEM) $(JANSSON_LIBS)
 
 dist_doc_DATA += docs/command.md docs/trace-format.md

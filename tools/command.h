@@ -20,6 +20,7 @@ enum {
     OPTION_PASSES = 1 << 13,
     OPTION_HEAP = 1 << 14,
     OPTION_VERIFY = 1 << 15,
+    OPTION_MAX_SIZE = 1 << 16,
     OPTIONS_OF_EVERY_COMMAND = OPTION_HELP | OPTION_VERSION | OPTION_BACKEND | OPTION_CONFIG
 };
 
@@ -32,6 +33,7 @@ typedef struct command_line {
     const char *config_path;
     const char *heap;
     uint32_t passes;
+    uint64_t max_size;
 } command_line;
 
 typedef struct subcommand {
@@ -42,6 +44,7 @@ typedef struct subcommand {
     int (*run)(const command_line *line); /* returns the exit status */
 } subcommand;
 
+extern const subcommand bench_command;
 extern const subcommand info_command;
 extern const subcommand replay_command;
 

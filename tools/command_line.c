@@ -1,6 +1,8 @@
 /* Reading the command line, and the help that describes it. */
+#include "bench/bench.h"
 #include "command.h"
 #include "output.h"
+#include "size_option.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 
 enum {
     DEFAULT_PASSES = 6,
+    DEFAULT_MAX_SIZE = 256 << 20,
     MAX_PASSES = 100000,
     OPERAND = 1 /* what getopt returns for one */
 };
@@ -21,12 +24,13 @@ typedef struct option_form {
     const char *help;
 } option_form;
 
-static const subcommand *const commands[] = {&info_command, &replay_command};
+static const subcommand *const commands[] = {&info_command, &replay_command, &bench_command};
 
 static const option_form forms[] = {
     {OPTION_PASSES, "passes", "N", "run the trace N times (default 6)"},
     {OPTION_HEAP, "heap", "HEAP", "paged, chunked or exclusive (default: as configured)"},
     {OPTION_VERIFY, "verify", NULL, "write marks into each buffer and check them at release"},
+    {OPTION_MAX_SIZE, "max-size", "SIZE", "the largest transfer, such as 1G (default 256 MiB)"},
     {OPTION_JSON, "json", NULL, "print JSON"},
     {OPTION_BACKEND, "backend", "NAME", "such as cuda, cuda:1 or host (default: as configured)"},
     {OPTION_CONFIG, "config", "FILE", "read FILE in place of the usual gpumem.ini files"},
@@ -67,6 +71,19 @@ static bool take_heap(const char *text, command_line *out)
     return false;
 }
 
+static bool take_max_size(const char *text, command_line *out)
+{
+    const char *cause = size_option_parse(text, &out->max_size);
+    if (cause)
+        print_problem("--max-size '%s': %s", text, cause);
+    else if (out->max_size < BENCH_SMALLEST_SIZE)
+        print_problem("--max-size takes at least %d KiB, not '%s'", BENCH_SMALLEST_SIZE >> 10,
+                      text);
+    else
+        return true;
+    return false;
+}
+
 static bool take_option(int bit, const char *value, command_line *out)
 {
     const option_form *form = form_of(bit);
@@ -81,6 +98,8 @@ static bool take_option(int bit, const char *value, command_line *out)
         out->backend = value;
     else if (bit == OPTION_CONFIG)
         out->config_path = value;
+    else if (bit == OPTION_MAX_SIZE)
+        return take_max_size(value, out);
     else
         return bit == OPTION_PASSES ? take_passes(value, out) : take_heap(value, out);
     return true;
@@ -166,7 +185,7 @@ static bool is_complete(const command_line *line)
 
 bool command_line_parse(int count, char **arguments, command_line *out)
 {
-    *out = (command_line){.passes = DEFAULT_PASSES};
+    *out = (command_line){.passes = DEFAULT_PASSES, .max_size = DEFAULT_MAX_SIZE};
     if (take_arguments(count, arguments, out) && is_complete(out))
         return true;
     print_problem("try 'gpumem %s%s--help'", out->command ? out->command->name : "",

@@ -13,6 +13,7 @@ Test(usage, help_lists_the_commands_and_each_ones_own_options)
     expect_success(result);
     expect_contains(result.out, "  info ");
     expect_contains(result.out, "  replay ");
+    expect_contains(result.out, "  bench ");
     expect_contains(shell("gpumem replay --help").out, "--passes N");
     result = shell("gpumem info -h");
     expect_success(result);
