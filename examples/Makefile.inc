@@ -1,5 +1,10 @@
 # Example programs.
 
+noinst_PROGRAMS += examples/weights
+examples_weights_SOURCES = examples/weights.c
+examples_weights_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+examples_weights_LDADD = $(LIBGPUMEM) $(JANSSON_LIBS)
+
 EXTRA_DIST += examples/cuda/saxpy.cu
 CLEANFILES += examples/cuda/saxpy
 

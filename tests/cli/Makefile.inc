@@ -1,4 +1,5 @@
-# Tests of the trace reader, of the command as a user runs it, and of the benchmark script.
+# Tests of the trace reader, of the command and the example as a user runs them, and
+# of the benchmark script.
 TESTS += tests/cli/bench_test.py
 EXTRA_DIST += tests/cli/bench_test.py
 
@@ -12,6 +13,7 @@ tests_cli_reader_test_CFLAGS = $(TEST_CFLAGS)
 tests_cli_reader_test_LDADD = tools/libtrace.la $(CRITERION_LIBS)
 
 tests_cli_command_test_SOURCES = \
+	tests/cli/bench_command_test.c tests/cli/weights_test.c \
 	tests/cli/info_test.c tests/cli/replay_test.c tests/cli/shell.c tests/cli/shell.h \
 	tests/cli/usage_test.c tests/cli/verify_test.c
 tests_cli_command_test_CPPFLAGS = $(TEST_CPPFLAGS) $(JANSSON_CFLAGS)
