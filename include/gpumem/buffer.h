@@ -65,7 +65,8 @@ GPUMEM_API int gpumem_buffer_is_unique(const gpumem_buffer *buffer);
 
 /* Gives the host a staging, uniform or pinned buffer; an empty one gives NULL. It waits for the
  * transfers that gpumem has queued on these bytes, or fails with TIMEOUT. It does not wait for your
- * own kernels, nor for later work.
+ * own kernels, nor for later work. Where a backend maps staging blocks only whole, a slice waits
+ * for the transfers on all of its allocation.
  *
  * A staging buffer's pointer lasts until each map has had its unmap, and until then a transfer on
  * its allocation is BAD_STATE. A uniform or pinned buffer's pointer lasts until release, and it may

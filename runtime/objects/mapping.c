@@ -111,15 +111,18 @@ gpumem_status mapping_after_transfer(range *buffer, gpumem_stream *stream, uint6
     return timeline_signal(timeline, transfer.value);
 }
 
+/* A block that is mapped on demand is mapped whole, so the device must be done with all of it. */
 static gpumem_status wait_for_transfers(range *buffer, uint64_t timeout_ns)
 {
     range *root = buffer_root(buffer);
+    bool whole = !buffer->lane->pool->stays_mapped;
+    uint64_t from = whole ? 0 : buffer->address;
+    uint64_t to = whole ? UINT64_MAX : buffer->address + buffer->size;
     uint64_t start = timeout_ns == GPUMEM_FOREVER ? 0 : clock_ns();
     for (;;) {
         use pending;
         spin_acquire(&root->lane->lock);
-        bool found =
-            details_pin_transfer(root, buffer->address, buffer->address + buffer->size, &pending);
+        bool found = details_pin_transfer(root, from, to, &pending);
         spin_release(&root->lane->lock);
         if (!found)
             return GPUMEM_OK;
@@ -148,7 +151,7 @@ static gpumem_status count_map(range *buffer)
     bool stocked = stock_ensure(&lane->stock, 1);
     if (stocked) {
         root->tag = EXPOSED;
-        /* A pinned buffer may be mapped again and again without an unmap. */
+        /* The maps of a uniform or pinned buffer add up until its release. */
         uint32_t added = details_of(lane, root)->maps < UINT32_MAX;
         root->details->maps += added;
         *own_maps(buffer) += added;
@@ -196,6 +199,14 @@ static gpumem_status check_visible(const range *buffer, const char *caller)
                 "%s: the host cannot see storage; use gpumem_read or gpumem_read_staged", caller);
 }
 
+/* An invalidation would discard what the host wrote through an earlier map. */
+static gpumem_status refresh(range *buffer)
+{
+    gpumem_status status =
+        maps_of(buffer_root(buffer)) > 1 ? mapping_flush(buffer, 0, buffer->size) : GPUMEM_OK;
+    return status ? status : mapping_invalidate(buffer, 0, buffer->size);
+}
+
 gpumem_status gpumem_buffer_map(gpumem_buffer *buffer, uint64_t timeout_ns, void **out)
 {
     if (out)
@@ -209,8 +220,8 @@ gpumem_status gpumem_buffer_map(gpumem_buffer *buffer, uint64_t timeout_ns, void
         return status;
 
     lock_mapping(buffer);
-    if (!(status = count_map(buffer)) && ((status = mapping_open(buffer, out)) ||
-                                          (status = mapping_invalidate(buffer, 0, buffer->size)))) {
+    if (!(status = count_map(buffer)) &&
+        ((status = mapping_open(buffer, out)) || (status = refresh(buffer)))) {
         uncount_maps(buffer, 1);
         *out = NULL;
     }
@@ -234,7 +245,10 @@ gpumem_status gpumem_buffer_unmap(gpumem_buffer *buffer)
     if (status || !buffer->size)
         return status;
     lock_mapping(buffer);
-    if (buffer->lane->pool->kind == GPUMEM_KIND_STAGING && !is_mapped(buffer)) {
+    if (buffer->lane->pool->kind != GPUMEM_KIND_STAGING) {
+        /* The pointer outlasts the unmap, so the map stays counted and transfers go on flushing. */
+        status = mapping_flush(buffer, 0, buffer->size);
+    } else if (!is_mapped(buffer)) {
         status = FAIL(GPUMEM_ERROR_BAD_STATE, "the staging buffer is not mapped");
     } else {
         status = mapping_flush(buffer, 0, buffer->size);
