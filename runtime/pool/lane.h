@@ -149,7 +149,9 @@ typedef struct request {
     bool persistent;
     bool dedicated;
     const char *tag;
-    uint64_t least_block; /* for a chunk that is added, if there is room */
+    /* Transfers set these two, so that their memory does not grow with the number of streams. */
+    uint64_t least_block; /* for a chunk that is added, in the place of one that grows */
+    uint64_t ample;       /* see pool_has_ample; 0 for no such bound */
 } request;
 
 /* A hole of this size serves the request wherever it starts. */

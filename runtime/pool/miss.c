@@ -212,7 +212,7 @@ static gpumem_status serve(lane *lane, const request *request, range **out)
     manager_sweep(pool->manager);
     if ((status = enforce_budget(pool, request)))
         return status;
-    status = search(lane, request, false, out);
+    status = search(lane, request, pool_has_ample(pool, request), out);
     if (is_lack_of_room(status))
         status = at_the_limit(lane, request, out);
     if (!status && pool->manager->members->next)

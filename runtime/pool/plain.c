@@ -82,15 +82,24 @@ static void make_room(lane *lane, const request *request, uint64_t size)
     free_doomed(pool, &cull);
 }
 
+/* Blocks count from when they are charged, so threads that grow the pool at once see each other. */
+bool pool_has_ample(const pool *pool, const request *request)
+{
+    return request->ample && excess(pool->reserved, pool->padded_bytes) >= request->ample;
+}
+
 /* Chunks grow with the memory that is in chunks already. A request that is large beside them gets a
  * block of its own size, which has no bearing on later ones. Persistent chunks grow on their own
  * and more slowly, since no trim gives back their unused ends. */
-static uint64_t chunk_size(const pool *pool, uint64_t span, bool persistent)
+static uint64_t chunk_size(const pool *pool, const request *request, uint64_t span)
 {
-    uint64_t share = pool->chunk_bytes[persistent] / (persistent ? 8 : 2);
+    bool persistent = request->persistent;
+    uint64_t share = request->ample ? 0 : pool->chunk_bytes[persistent] / (persistent ? 8 : 2);
     uint64_t size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_CHUNK, LARGEST_CHUNK));
-    if (span > size / 2)
+    if (pool_has_ample(pool, request))
         size = span;
+    else
+        size = most(span > size / 2 ? span : size, request->least_block);
     size = least(most(size, block_size_floor(pool)), pool->largest_block);
     return block_size_for(pool, most(size, span));
 }
@@ -100,9 +109,7 @@ gpumem_status plain_grow(lane *lane, const request *request)
     pool *pool = lane->pool;
     uint64_t span = request_span(lane, request);
     uint64_t exact = block_size_for(pool, span);
-    uint64_t size = lane->splits ? chunk_size(pool, span, request->persistent) : exact;
-    if (lane->splits && size < request->least_block)
-        size = block_size_for(pool, least(request->least_block, pool->largest_block));
+    uint64_t size = lane->splits ? chunk_size(pool, request, span) : exact;
     make_room(lane, request, size);
 
     exact = block_size_within_limit(pool, exact, span);

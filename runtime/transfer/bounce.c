@@ -57,7 +57,8 @@ static request request_for(const lane *lane, uint64_t size)
     return (request){.size = size,
                      .extent = round_up(size, lane->alignment),
                      .alignment = lane->alignment,
-                     .least_block = size >= SMALLEST_PIECE ? BLOCK_FOR_PIECES : 0};
+                     .least_block = size >= SMALLEST_PIECE ? BLOCK_FOR_PIECES : 0,
+                     .ample = IN_FLIGHT_A_DEVICE};
 }
 
 gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, range **out)
