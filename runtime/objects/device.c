@@ -50,6 +50,7 @@ gpumem_status device_create(gpumem_runtime *runtime, const driver *opened, gpume
     device->runtime = gpumem_runtime_retain(runtime);
     device->log = &runtime->log;
     device->crew = &runtime->crew;
+    device->pipelines_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     device->mapping_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     device->failures_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     *out = device;

@@ -17,6 +17,9 @@ struct gpumem_device {
     const logger *log;
     crew *crew;
     atomic_uint pipelines; /* that are running */
+    /* Running pipelines share it, and one that needs the staging pool to itself takes it alone. It
+     * comes before every other lock. */
+    pthread_rwlock_t pipelines_lock;
 
     /* Both come before lanes' locks, and neither is held with the manager's. */
     pthread_mutex_t mapping_lock;

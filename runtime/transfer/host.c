@@ -48,15 +48,17 @@ static bool reads_directly(const region *from, const void *destination)
             !has_workers(from));
 }
 
-/* The driver's own call also takes over when the staging pool has no room at all. */
+/* The driver's own call also takes over when the staging pool has no room at all. Where it cannot,
+ * the transfer tries again once no other has pieces in the way. */
 static gpumem_status queue_write(const region *to, const origin *from, uint64_t *done)
 {
     timeline *timeline = stream_timeline(to->stream);
     if (!from->memory || !writes_directly(to, from->memory)) {
-        gpumem_status status = pipeline_upload(to, from, done);
-        if (!is_lack_of_room(status) || !from->memory || !timeline->queues->write ||
-            !region_is_dense(to))
+        gpumem_status status = pipeline_upload(to, from, false, done);
+        if (!is_lack_of_room(status))
             return status;
+        if (!from->memory || !timeline->queues->write || !region_is_dense(to))
+            return pipeline_upload(to, from, true, done);
     }
     return timeline->queues->write(timeline->queue, region_block(to),
                                    buffer_offset(to->buffer) + to->offset + *done,
@@ -68,9 +70,11 @@ static gpumem_status queue_read(char *to, const region *from)
     timeline *timeline = stream_timeline(from->stream);
     uint64_t done = 0;
     if (!reads_directly(from, to)) {
-        gpumem_status status = pipeline_download(to, from, &done);
-        if (!is_lack_of_room(status) || !timeline->queues->read || !region_is_dense(from))
+        gpumem_status status = pipeline_download(to, from, false, &done);
+        if (!is_lack_of_room(status))
             return status;
+        if (!timeline->queues->read || !region_is_dense(from))
+            return pipeline_download(to, from, true, &done);
     }
     return timeline->queues->read(timeline->queue, to + done, region_block(from),
                                   buffer_offset(from->buffer) + from->offset + done,

@@ -92,12 +92,28 @@ static gpumem_status fill_piece(crew *crew, const piece *piece, const origin *fr
     return status;
 }
 
+/* False for a transfer in a callback that runs inside a lone pipeline, which has the lock. */
+static bool enter(gpumem_device *device, bool alone)
+{
+    bool locked = (alone ? pthread_rwlock_wrlock(&device->pipelines_lock)
+                         : pthread_rwlock_rdlock(&device->pipelines_lock)) == 0;
+    atomic_fetch_add(&device->pipelines, 1);
+    return locked;
+}
+
+static void leave(gpumem_device *device, bool locked)
+{
+    atomic_fetch_sub(&device->pipelines, 1);
+    if (locked)
+        pthread_rwlock_unlock(&device->pipelines_lock);
+}
+
 /* A released piece comes round again once its copy has completed. */
-gpumem_status pipeline_upload(const region *to, const origin *from, uint64_t *done)
+gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, uint64_t *done)
 {
     gpumem_device *device = to->stream->device;
     gpumem_status status = GPUMEM_OK;
-    atomic_fetch_add(&device->pipelines, 1);
+    bool locked = enter(device, alone);
     while (*done < region_size(to) && !status) {
         piece piece;
         if (!(status = take_piece(to, *done, &piece)) &&
@@ -106,7 +122,7 @@ gpumem_status pipeline_upload(const region *to, const origin *from, uint64_t *do
             *done += piece.size;
         gpumem_buffer_release(piece.bounce);
     }
-    atomic_fetch_sub(&device->pipelines, 1);
+    leave(device, locked);
     return status;
 }
 
@@ -141,15 +157,15 @@ static gpumem_status finish_download(char *to, const region *from, const piece *
     return status;
 }
 
-gpumem_status pipeline_download(char *to, const region *from, uint64_t *done)
+gpumem_status pipeline_download(char *to, const region *from, bool alone, uint64_t *done)
 {
     gpumem_device *device = from->stream->device;
     piece ring[DOWNLOADS_AHEAD];
-    uint64_t queued = 0;
+    uint64_t queued = *done;
     size_t started = 0;
     size_t finished = 0;
     gpumem_status status = GPUMEM_OK;
-    atomic_fetch_add(&device->pipelines, 1);
+    bool locked = enter(device, alone);
     while (*done < region_size(from) && !status) {
         if (queued < region_size(from) && started - finished < DOWNLOADS_AHEAD) {
             status = start_download(from, queued, &ring[started % DOWNLOADS_AHEAD]);
@@ -170,6 +186,6 @@ gpumem_status pipeline_download(char *to, const region *from, uint64_t *done)
     }
     while (finished < started)
         gpumem_buffer_release(ring[finished++ % DOWNLOADS_AHEAD].bounce);
-    atomic_fetch_sub(&device->pipelines, 1);
+    leave(device, locked);
     return status;
 }

@@ -1,6 +1,6 @@
 /* Transfers that go in pieces through staging buffers, so that the host's copying and the bus work
  * at the same time. Only the calling thread talks to the driver, and all work is on the region's
- * stream. Both calls advance `done`, which starts at 0, by the bytes that are dealt with. */
+ * stream. Both calls advance `done` by the bytes that are dealt with, and go on from there. */
 #ifndef GPUMEM_TRANSFER_PIPELINE_H
 #define GPUMEM_TRANSFER_PIPELINE_H
 
@@ -13,7 +13,9 @@ typedef struct origin {
     uint64_t file_offset;
 } origin;
 
-gpumem_status pipeline_upload(const region *to, const origin *from, uint64_t *done);
-gpumem_status pipeline_download(char *to, const region *from, uint64_t *done);
+/* With `alone` they first wait for the device's other pipelines to end, so that a lack of room is
+ * not owed to those. */
+gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, uint64_t *done);
+gpumem_status pipeline_download(char *to, const region *from, bool alone, uint64_t *done);
 
 #endif
