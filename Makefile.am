@@ -64,7 +64,9 @@ include tests/config/Makefile.inc
 include tests/loader/Makefile.inc
 include tests/plugins/Makefile.inc
 include tests/pool/Makefile.inc
+include tests/layout/Makefile.inc
 include tests/api/Makefile.inc
+include tests/strict/Makefile.inc
 include tests/cli/Makefile.inc
 
 pkgconfig_DATA = gpumem.pc

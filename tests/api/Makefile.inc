@@ -21,14 +21,21 @@ tests_api_test_api_SOURCES = \
 	tests/api/address_test.c \
 	tests/api/argument_test.c \
 	tests/api/buffer_test.c \
+	tests/api/bytes.c tests/api/bytes.h \
 	tests/api/device_test.c \
+	tests/api/failure_test.c \
 	tests/api/fault_test.c \
 	tests/api/limit_test.c \
+	tests/api/mapping_test.c \
+	tests/api/movement_test.c \
 	tests/api/order_test.c \
+	tests/api/pipeline_test.c \
 	tests/api/pressure_test.c \
 	tests/api/reuse_test.c \
 	tests/api/stream_test.c \
-	tests/api/transfer_test.c
+	tests/api/tensor_test.c \
+	tests/api/transfer_test.c \
+	tests/api/visible_test.c
 tests_api_test_api_CPPFLAGS = $(TEST_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_api_test_api_CFLAGS = $(TEST_CFLAGS)
 tests_api_test_api_LDFLAGS = -no-install

@@ -26,6 +26,8 @@ enum {
 typedef struct backend {
     const char *name;
     const char *settings;
+    bool needs_staging;
+    bool prefers_pitched;
     void (*prepare)(bool real);
     void *(*hold)(gpumem_stream *stream);
     void (*let_go)(void *held);
@@ -81,6 +83,12 @@ static uint64_t host_memory_create(uint64_t size)
 static void host_memory_destroy(uint64_t handle)
 {
     free((void *)(uintptr_t)handle);
+}
+
+static void strict_prepare(bool real)
+{
+    (void)real;
+    setenv("GPUMEM_PLUGIN_PATH", BUILD_DIR "/tests/strict/.libs", 1);
 }
 
 /* ---- CUDA */
@@ -210,8 +218,17 @@ static const backend backends[] = {
      .let_go = host_let_go,
      .memory_create = host_memory_create,
      .memory_destroy = host_memory_destroy},
+    {.name = "strict",
+     .settings = "[strict]\ndevices = 2\n",
+     .needs_staging = true,
+     .prepare = strict_prepare,
+     .hold = host_hold,
+     .let_go = host_let_go,
+     .memory_create = host_memory_create,
+     .memory_destroy = host_memory_destroy},
     {.name = "cuda",
      .settings = "",
+     .prefers_pitched = true,
      .prepare = cuda_prepare,
      .hold = cuda_hold,
      .let_go = cuda_let_go,
@@ -246,6 +263,16 @@ const char *backend_name(void)
 const char *backend_settings(void)
 {
     return chosen->settings;
+}
+
+bool backend_needs_staging(void)
+{
+    return chosen->needs_staging;
+}
+
+bool backend_prefers_pitched(void)
+{
+    return chosen->prefers_pitched;
 }
 
 /* A device that had work left closes on a thread of its own. */

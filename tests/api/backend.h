@@ -20,6 +20,10 @@ const char *backend_name(void);
 /* INI text that gives the backend a second device, where a setting can. */
 const char *backend_settings(void);
 
+/* Whether its plugin has no write and read of its own, and whether it asks for padded rows. */
+bool backend_needs_staging(void);
+bool backend_prefers_pitched(void);
+
 /* After all handles are released: what the fake driver objected to or still holds, or NULL. */
 const char *backend_complaint(void);
 

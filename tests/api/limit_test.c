@@ -124,9 +124,10 @@ HEAP_TEST(limit, trim_waits_for_released_memory_and_keeps_live_memory)
     release_all(others, KIND_COUNT);
     MUST(gpumem_device_trim(rig->device));
     CHECK(!gate_open(gate));
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
+    for (int kind = 0; kind < KIND_COUNT; kind++)
         EQUAL(stats_of(rig, (gpumem_kind)kind).reserved_bytes, kind ? 0 : 4 * MIB);
+    /* Reading can take staging memory, so it comes last. */
+    for (int kind = 0; kind < KIND_COUNT; kind++)
         HOLDS_AT(rig->stream, kept, kind * MIB, MIB, (uint8_t)(kind + 1));
-    }
     gpumem_buffer_release(kept);
 }

@@ -27,7 +27,8 @@ tests_loader_test_loader_SOURCES = \
 	tests/loader/fixture.c \
 	tests/loader/fixture.h \
 	tests/loader/loading.c \
-	tests/loader/selection.c
+	tests/loader/selection.c \
+	tests/loader/transfers.c
 tests_loader_test_loader_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_loader_test_loader_CFLAGS = $(TEST_CFLAGS)
 tests_loader_test_loader_LDADD = $(LIBRUNTIME) $(CRITERION_LIBS)

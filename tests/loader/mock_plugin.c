@@ -88,6 +88,7 @@ static void properties(void *device, gpumem_kind kind, gpumem_memory_properties 
 {
     (void)kind;
     out->alignment = number(services_of(device), "alignment");
+    out->max_block = number(services_of(device), "max_block");
 }
 
 static gpumem_status allocate(void *device, gpumem_block *block)
@@ -138,6 +139,7 @@ static gpumem_plugin_setting settings[] = {
     {"software", GPUMEM_SETTING_COUNT, "0"}, /* how many of the first devices are */
     {"memory", GPUMEM_SETTING_SIZE, "1 GiB"},
     {"alignment", GPUMEM_SETTING_COUNT, "0"},
+    {"max_block", GPUMEM_SETTING_SIZE, "0"},
     {"fail", GPUMEM_SETTING_TEXT, NULL},
     {0},
 };

@@ -1,5 +1,5 @@
-/* Threads that release each other's buffers while one trims and reports. It is a plain program
- * because Criterion does not run under ThreadSanitizer. */
+/* Threads that move data and release each other's buffers while one trims and reports. It is a
+ * plain program because Criterion does not run under ThreadSanitizer. */
 #include "api/backend.h"
 
 #include <pthread.h>
@@ -17,6 +17,8 @@ enum {
     WORKERS = 4,
     MAILBOXES = 24,
     ROUNDS = 1500,
+    ROUNDS_A_TRANSFER = 50,
+    LARGEST_TRANSFER = 3 << 20,
     BUDGET_MIB = 64,
     SECONDS_ALLOWED = 240
 };
@@ -33,7 +35,10 @@ static gpumem_device *device;
 static gpumem_stream *shared_stream;
 static _Atomic(parcel *) mailboxes[MAILBOXES];
 static atomic_uint checked;
+static atomic_uint moved;
 static atomic_bool finished;
+static uint8_t source[2 * LARGEST_TRANSFER];
+static FILE *source_file;
 
 static void check(bool holds, const char *what, int line)
 {
@@ -120,6 +125,52 @@ static void unpack(gpumem_stream *stream, parcel *parcel)
     free(parcel);
 }
 
+static void check_staged(gpumem_stream *stream, gpumem_buffer *buffer, const uint8_t *wanted)
+{
+    uint64_t size = gpumem_buffer_size(buffer);
+    gpumem_buffer *staged = NULL;
+    void *host = NULL;
+    MUST(gpumem_read_staged(stream, buffer, 0, size, &staged));
+    MUST(gpumem_buffer_map(staged, GPUMEM_FOREVER, &host));
+    CHECK(memcmp(host, wanted, size) == 0);
+    gpumem_buffer_release(staged);
+}
+
+static void transfer(gpumem_stream *stream, unsigned *seed)
+{
+    uint64_t size = 1 + roll(seed, LARGEST_TRANSFER);
+    uint64_t start = roll(seed, LARGEST_TRANSFER);
+    gpumem_buffer *buffer = NULL;
+    gpumem_status status = gpumem_alloc(stream, size, &buffer);
+    CHECK(!status || status == GPUMEM_ERROR_OVER_BUDGET);
+    if (status)
+        return;
+    uint8_t *back = malloc(size);
+    CHECK(back);
+    MUST(gpumem_buffer_fail(buffer, size / 2, 1, "not yet"));
+    CHECK(gpumem_read(stream, back, buffer, 0, size) == GPUMEM_ERROR_FAILED_WRITE);
+    if (roll(seed, 2))
+        MUST(gpumem_write(stream, buffer, 0, source + start, size));
+    else
+        MUST(gpumem_write_file(stream, buffer, 0, fileno(source_file), start, size));
+
+    gpumem_buffer *uniform = NULL;
+    uint64_t head = size < 300 ? size : 300;
+    MUST(gpumem_fill(stream, buffer, 0, 0, head));
+    MUST(gpumem_uniform(stream, source + start, head, &uniform));
+    MUST(gpumem_copy(stream, buffer, 0, uniform, 0, head));
+    gpumem_buffer_release(uniform);
+    if (roll(seed, 2)) {
+        check_staged(stream, buffer, source + start);
+    } else {
+        MUST(gpumem_read(stream, back, buffer, 0, size));
+        CHECK(memcmp(back, source + start, size) == 0);
+    }
+    gpumem_buffer_release(buffer);
+    free(back);
+    atomic_fetch_add(&moved, 1);
+}
+
 static void *work(void *argument)
 {
     unsigned seed = (unsigned)(uintptr_t)argument;
@@ -132,6 +183,8 @@ static void *work(void *argument)
         gpumem_stream *stream = roll(&seed, 4) ? own : shared_stream;
         parcel *sent = pack(stream, &seed);
         unpack(stream, atomic_exchange(&mailboxes[roll(&seed, MAILBOXES)], sent));
+        if (round % ROUNDS_A_TRANSFER == 0)
+            transfer(stream, &seed);
         void *pointer = NULL;
         gpumem_status status = gpumem_malloc(stream, 1 + roll(&seed, 4096), &pointer);
         CHECK(!status || status == GPUMEM_ERROR_OVER_BUDGET);
@@ -166,7 +219,8 @@ static void *trim(void *unused)
 static void run(const char *heap)
 {
     char text[128];
-    snprintf(text, sizeof text, "[storage]\nheap = %s\nbudget = %d MiB\n", heap, BUDGET_MIB);
+    snprintf(text, sizeof text, "[storage]\nheap = %s\nbudget = %d MiB\n[transfer]\nthreads = 3\n",
+             heap, BUDGET_MIB);
     gpumem_runtime_options options = {.struct_size = sizeof options, .config_text = text};
     gpumem_runtime *runtime = NULL;
     MUST(gpumem_runtime_create(&options, &runtime));
@@ -174,6 +228,7 @@ static void run(const char *heap)
     MUST(gpumem_stream_create(device, &shared_stream));
     atomic_store(&finished, false);
     atomic_store(&checked, 0);
+    atomic_store(&moved, 0);
 
     pthread_t threads[WORKERS + 1];
     for (uintptr_t i = 0; i <= WORKERS; i++)
@@ -186,6 +241,7 @@ static void run(const char *heap)
         unpack(shared_stream, atomic_exchange(&mailboxes[i], NULL));
     printf("%s, %s heap: %u buffers checked\n", backend_name(), heap, atomic_load(&checked));
     CHECK(atomic_load(&checked) > WORKERS * ROUNDS / 4);
+    CHECK(atomic_load(&moved) > WORKERS * ROUNDS / ROUNDS_A_TRANSFER / 4);
 
     MUST(gpumem_device_trim(device));
     for (gpumem_kind kind = GPUMEM_KIND_STORAGE; kind <= GPUMEM_KIND_PINNED; kind++)
@@ -201,8 +257,14 @@ int main(void)
 {
     alarm(SECONDS_ALLOWED); /* ends a deadlock */
     backend_prepare();
+    unsigned seed = 1;
+    for (size_t i = 0; i < sizeof source; i++)
+        source[i] = (uint8_t)roll(&seed, 128);
+    source_file = tmpfile();
+    CHECK(source_file && fwrite(source, sizeof source, 1, source_file) == 1);
+    CHECK(fflush(source_file) == 0);
     run("paged");
     run("chunked");
     run("exclusive");
-    return 0;
+    return fclose(source_file);
 }
