@@ -16,8 +16,10 @@ gpumem_status mapping_open(range *buffer, void **out)
     if (!pool->stays_mapped && !block->host) {
         void *host = NULL;
         gpumem_status status = pool->controller->map(pool->device, &block->native, &host);
-        if (status)
-            return health_note(buffer->lane->health, status);
+        if (status) {
+            (void)health_note(buffer->lane->health, status);
+            return status;
+        }
         block->host = host;
     }
     *out = (char *)block->host + buffer_offset(buffer);
