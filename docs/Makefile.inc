@@ -1,4 +1,4 @@
 # The manual.
 dist_doc_DATA += docs/configuration.md
-dist_doc_DATA += docs/api.md docs/architecture.md
+dist_doc_DATA += docs/api.md docs/transfers.md docs/architecture.md
 dist_doc_DATA += README.md docs/performance.md

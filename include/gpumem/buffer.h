@@ -66,14 +66,15 @@ GPUMEM_API int gpumem_buffer_is_unique(const gpumem_buffer *buffer);
 /* Gives the host a staging, uniform or pinned buffer; an empty one gives NULL. It waits for the
  * transfers that gpumem has queued on these bytes, or fails with TIMEOUT. It does not wait for your
  * own kernels, nor for later work. Where a backend maps staging blocks only whole, a slice waits
- * for the transfers on all of its allocation.
+ * for the transfers on all of its allocation, and so it may anywhere once more than 32 are pending.
  *
  * A staging buffer's pointer lasts until each map has had its unmap, and until then a transfer on
  * its allocation is BAD_STATE. A uniform or pinned buffer's pointer lasts until release, and it may
  * be in transfers meanwhile: map it again to wait for them. */
 GPUMEM_API gpumem_status gpumem_buffer_map(gpumem_buffer *buffer, uint64_t timeout_ns, void **out);
 
-/* Makes the host's writes visible to the device. The last release does this too. */
+/* Makes the host's writes visible to the device. The release of an allocation's last reference or
+ * slice does this too. */
 GPUMEM_API gpumem_status gpumem_buffer_unmap(gpumem_buffer *buffer);
 
 /* Trades the allocation's only reference for its bare address. A slice must start where its

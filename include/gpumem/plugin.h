@@ -230,8 +230,9 @@ typedef struct gpumem_queues {
     /* Optional. The last signal was made, and the native stream must not be named again. Only poll,
      * wait, destroy and other queues' wait_queue follow. */
     void (*retire)(void *queue);
-    /* Optional. Nonzero if `write` and `read` move this host memory at full speed, as they do when
-     * it is page-locked. Large transfers of other memory go through staging blocks. */
+    /* Optional. Positive if `write` and `read` move this host memory at full speed, as they do when
+     * it is page-locked. Large transfers of other memory go through staging blocks. Negative if it
+     * is the device's memory and not the host's. */
     int (*reaches)(void *device, const void *memory, uint64_t size);
 } gpumem_queues;
 

@@ -49,7 +49,8 @@ GPUMEM_API gpumem_status gpumem_tensors_alloc(gpumem_stream *stream, gpumem_poli
                                               gpumem_layout *layouts, gpumem_buffer **buffers);
 
 /* Like gpumem_write and gpumem_read, for a tensor that starts where `buffer` does. The host's side
- * has no padding, and the buffer's padding is not touched. */
+ * has no padding, and the buffer's padding is not touched, though it is marked and cleared as
+ * failed along with the rows. */
 GPUMEM_API gpumem_status gpumem_tensor_write(gpumem_stream *stream, gpumem_buffer *buffer,
                                              const gpumem_layout *layout, const void *source);
 GPUMEM_API gpumem_status gpumem_tensor_read(gpumem_stream *stream, void *destination,

@@ -7,8 +7,8 @@
 
 #include <gpumem/status.h>
 
-/* `source` is yours again on return. A large write may wait for staging space, and so for the
- * stream's earlier work. */
+/* `source` is yours again on return. A write may wait for staging space, and so for the stream's
+ * earlier work: a large one, or many that are queued behind it. */
 GPUMEM_API gpumem_status gpumem_write(gpumem_stream *stream, gpumem_buffer *buffer, uint64_t offset,
                                       const void *source, uint64_t size);
 
@@ -19,7 +19,7 @@ GPUMEM_API gpumem_status gpumem_write_owned(gpumem_stream *stream, gpumem_buffer
                                             void (*release)(void *), void *context);
 
 /* Reads a seekable file and leaves its position alone. One that is too short or cannot be read is
- * GPUMEM_ERROR_IO. */
+ * GPUMEM_ERROR_IO, and the bytes that it should have given are marked. */
 GPUMEM_API gpumem_status gpumem_write_file(gpumem_stream *stream, gpumem_buffer *buffer,
                                            uint64_t offset, int fd, uint64_t file_offset,
                                            uint64_t size);

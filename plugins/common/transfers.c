@@ -69,19 +69,17 @@ gpumem_status gpu_queue_write(void *state, const gpumem_block *block, uint64_t o
     return copy_bytes(queue, to, (uintptr_t)source, size, true);
 }
 
-static bool is_known(const struct gpu_driver *driver, uint64_t address)
-{
-    struct gpu_location location = {.memory = GPU_PAGEABLE};
-    return driver->locate(address, &location).code == 0 && location.memory != GPU_PAGEABLE;
-}
-
 int gpu_queue_reaches(void *device, const void *memory, uint64_t size)
 {
+    struct gpu_location first = {.memory = GPU_PAGEABLE};
+    struct gpu_location last = first;
     struct gpu_scope scope = gpu_enter(device);
-    bool reaches = gpu_ok(&scope) && is_known(scope.device->driver, (uintptr_t)memory) &&
-                   is_known(scope.device->driver, (uintptr_t)memory + size - 1);
+    if (gpu_ok(&scope))
+        scope.result = scope.device->driver->locate((uintptr_t)memory, &first);
+    if (gpu_ok(&scope) && first.memory == GPU_PAGE_LOCKED)
+        scope.result = scope.device->driver->locate((uintptr_t)memory + size - 1, &last);
     gpu_leave_with_warning(&scope);
-    return reaches;
+    return first.memory == GPU_DEVICE_MEMORY ? -1 : last.memory == GPU_PAGE_LOCKED;
 }
 
 gpumem_status gpu_queue_fill(void *state, const gpumem_block *block, uint64_t offset, uint8_t byte,

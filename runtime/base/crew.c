@@ -8,7 +8,7 @@
 
 enum {
     /* More threads than this gain nothing on copies that feed one bus. */
-    MOST_BY_DEFAULT = 16,
+    MOST_BY_DEFAULT = 12,
     /* A pipeline's next piece comes within this time, and waking a sleeper takes a good part of a
      * piece's. */
     STAY_AWAKE_NS = 300000,

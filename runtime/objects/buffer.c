@@ -61,7 +61,10 @@ void gpumem_buffer_release(gpumem_buffer *buffer)
             spin_release(&lane->lock);
             return;
         }
+        bool deferred = lane_try_defer_warm(lane, buffer);
         spin_release(&lane->lock);
+        if (deferred)
+            return;
     }
     release_slowly(buffer);
 }
@@ -75,7 +78,7 @@ static void set_tag(range *root, uint64_t tag)
 
 void buffer_expose(const range *buffer)
 {
-    if (UNLIKELY(buffer_is_visible(buffer)))
+    if (UNLIKELY(buffer_is_visible(buffer) && !buffer->lane->always_exposed))
         set_tag(buffer_root((range *)buffer), EXPOSED);
 }
 

@@ -5,9 +5,6 @@
 #include "pool/details.h"
 #include "pool/manager.h"
 
-/* Smaller host-visible buffers share one signal when their lane runs out. */
-#define SIGNALLED_AT_ONCE (256 * KIB)
-
 /* An exclusive block serves requests that are up to an eighth smaller than it. */
 enum {
     EXCLUSIVE_WASTE_SHIFT = 3
@@ -19,6 +16,7 @@ void lane_init(lane *lane, pool *pool, member *member)
     lane->stream_ordered = pool->kind == GPUMEM_KIND_STORAGE;
     lane->has_addresses = pool->manager->driver->info.capabilities & GPUMEM_DEVICE_ADDRESSES;
     atomic_init(&lane->over_budget, pool->over_budget);
+    lane->always_exposed = pool->kind == GPUMEM_KIND_UNIFORM;
     lane->alignment = pool->alignment;
     lane->stock.depot = &pool->depot;
     lane->timeline = member ? &member->timeline : NULL;
@@ -40,10 +38,12 @@ range *lane_find_hole(const lane *lane, const shelf *shelf, uint64_t span, size_
 
 static void apply_options(lane *lane, range *buffer, const request *request)
 {
-    if (!request->persistent && !request->tag)
+    if (!request->persistent && !request->tag && !request->ample)
         return;
     details *details = details_of(lane, buffer);
     details->persistent = request->persistent;
+    details->is_piece = request->ample;
+    lane->piece_bytes += details->is_piece ? buffer->size : 0;
     if (request->tag)
         details_set_text(lane, details, request->tag);
 }
@@ -155,14 +155,6 @@ gpumem_status lane_make_slice(lane *lane, range *root, uint64_t address, uint64_
     return GPUMEM_OK;
 }
 
-void queue_append(range_queue *queue, range *buffer)
-{
-    buffer->state = RANGE_DEFERRED;
-    buffer->chain = NULL;
-    *(queue->last ? &queue->last->chain : &queue->first) = buffer;
-    queue->last = buffer;
-}
-
 range *queue_remove(range_queue *queue, range *previous)
 {
     range **link = previous ? &previous->chain : &queue->first;
@@ -177,6 +169,8 @@ void lane_recycle(lane *lane, range *buffer, uint64_t tag)
 {
     details *details = buffer->details;
     shelf *shelf = &lane->shelves[details && details->persistent ? SHELF_PERSISTENT : SHELF_MAIN];
+    if (details && details->is_piece)
+        lane->piece_bytes -= buffer->size;
     if (details && details->claim) {
         details->claim->buffers--;
         details->claim->tag = most(details->claim->tag, tag);
@@ -233,7 +227,7 @@ void lane_drain(lane *lane, bool all)
 /* Sets the values that the buffer's work ends at. Nobody else holds the buffer any more. */
 static void stamp(lane *lane, range *buffer)
 {
-    if (lane->stream_ordered || buffer->tag == EXPOSED)
+    if (lane->stream_ordered || lane->always_exposed || buffer->tag == EXPOSED)
         buffer->tag = timeline_now(lane->timeline);
     for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
         each->value = timeline_now(each->timeline);

@@ -33,6 +33,7 @@ struct lane {
     bool closed;         /* its stream's handles are gone */
     bool splits;         /* false in an exclusive heap */
     bool stream_ordered; /* false where the host writes the memory without waiting its turn */
+    bool always_exposed; /* its buffers are made for launches to read */
     bool has_addresses;
     atomic_bool over_budget; /* sends every allocation to the slow path */
     uint64_t alignment;
@@ -47,6 +48,7 @@ struct lane {
     uint64_t highest_live; /* since the pool last sampled its lanes */
     uint64_t lowest_live;
     uint64_t deferred_bytes; /* of host-visible memory */
+    uint64_t piece_bytes;    /* of pipelined transfers, live or deferred */
     uint64_t other_handles;  /* slices, imports and empty buffers */
 
     registry registry;
@@ -138,6 +140,31 @@ static inline void lane_put_warm(lane *lane, range *buffer)
     shelf_put(&lane->shelves[SHELF_MAIN], &lane->stock, buffer, timeline_now(lane->timeline));
 }
 
+/* Marks the buffer deferred. */
+static inline void queue_append(range_queue *queue, range *buffer)
+{
+    buffer->state = RANGE_DEFERRED;
+    buffer->chain = NULL;
+    *(queue->last ? &queue->last->chain : &queue->first) = buffer;
+    queue->last = buffer;
+}
+
+/* Smaller host-visible buffers share one signal when their lane runs out. */
+#define SIGNALLED_AT_ONCE (256 * KIB)
+
+/* The warm release of a small uniform that has no details. Holds the lock. */
+static inline bool lane_try_defer_warm(lane *lane, range *buffer)
+{
+    if (!lane->always_exposed || lane->closed || buffer->size >= SIGNALLED_AT_ONCE)
+        return false;
+    uint64_t extent = range_extent(buffer);
+    lane_count_release(lane, buffer->size, extent);
+    lane->deferred_bytes += extent;
+    buffer->tag = timeline_now(lane->timeline);
+    queue_append(&lane->deferred, buffer);
+    return true;
+}
+
 /* ---- Beyond the warm path ---------------------------------------------------------------- */
 
 #define LARGEST_ALIGNMENT GIB
@@ -202,9 +229,6 @@ void lane_recycle(lane *lane, range *buffer, uint64_t tag);
 /* Shelves the deferred buffers that are known to be safe: `all`, or those up to the first that is
  * not. Holds the lock. */
 void lane_drain(lane *lane, bool all);
-
-/* Marks the buffer deferred. */
-void queue_append(range_queue *queue, range *buffer);
 
 /* Unlinks the buffer after `previous`, or with NULL the first. */
 range *queue_remove(range_queue *queue, range *previous);

@@ -225,7 +225,8 @@ void pool_sample_locked(pool *pool)
 {
     uint64_t sum_of_lowest = 0;
     uint64_t widest_swing = 0;
-    pool->live_count = pool->live_bytes = pool->padded_bytes = pool->deferred_bytes = 0;
+    pool->live_count = pool->live_bytes = pool->padded_bytes = pool->deferred_bytes =
+        pool->piece_bytes = 0;
     pool->free_bytes = pool->common.shelves[SHELF_MAIN].free_bytes;
     for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane)) {
         uint64_t calls = lane->allocations + lane->releases;
@@ -243,6 +244,7 @@ void pool_sample_locked(pool *pool)
         pool->live_bytes += lane->live_bytes;
         pool->padded_bytes += lane->padded_bytes;
         pool->deferred_bytes += lane->deferred_bytes;
+        pool->piece_bytes += lane->piece_bytes;
         for (int i = 0; i < SHELF_COUNT; i++)
             pool->free_bytes += lane->shelves[i].free_bytes;
     }

@@ -58,6 +58,7 @@ struct pool {
     uint64_t live_bytes;
     uint64_t padded_bytes;
     uint64_t deferred_bytes;
+    uint64_t piece_bytes;
     uint64_t free_bytes;
     uint64_t demand; /* the live peak since the last trim, which growth is measured against */
     uint64_t calls;

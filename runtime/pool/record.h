@@ -112,6 +112,7 @@ typedef struct details {
         };
     };
     bool persistent;
+    bool is_piece; /* of a pipelined transfer */
     bool imported;
     bool released;
 } details;

@@ -7,9 +7,12 @@
 #define SMALLEST_PIECE (512 * KIB)
 #define LARGEST_PIECE (8 * MIB)
 #define SMALLEST_PIECE_AT_THE_LIMIT (4 * KIB)
-#define PIECES_OF_ALL_TRANSFERS (24 * MIB)
-#define IN_FLIGHT_A_STREAM (32 * MIB)
-#define IN_FLIGHT_A_DEVICE (96 * MIB)
+#define PIECES_OF_ALL_TRANSFERS (16 * MIB)
+/* The bus slows to half on lines that a core still caches, so a piece must not come round again
+ * before the copying threads have been through more than their caches hold. */
+#define IN_FLIGHT_A_STREAM (64 * MIB)
+#define IN_FLIGHT_A_DEVICE (128 * MIB)
+#define AMPLE_RESERVE (80 * MIB)
 /* Blocks of one size take any piece, so a mix of sizes leaves none idle. */
 #define BLOCK_FOR_PIECES (16 * MIB)
 
@@ -33,20 +36,34 @@ static room room_in(pool *pool)
 {
     pthread_mutex_lock(&pool->manager->lock);
     pool_sample(pool);
-    room room = {pool->deferred_bytes, excess(pool_limit(pool), pool->padded_bytes)};
+    room room = {pool->piece_bytes, excess(pool_limit(pool), pool->padded_bytes)};
     pthread_mutex_unlock(&pool->manager->lock);
     return room;
 }
 
-/* The value to wait for before the pool may grow, or 0. A stream waits only for itself. */
-static uint64_t value_to_await(lane *lane, room room, uint64_t size)
+static bool is_crowded(lane *lane, room room, uint64_t size)
 {
     spin_acquire(&lane->lock);
-    uint64_t oldest = lane->deferred.first ? lane->deferred.first->tag : 0;
-    bool crowded = lane->deferred_bytes + size > IN_FLIGHT_A_STREAM ||
-                   room.in_flight + size > least(IN_FLIGHT_A_DEVICE, room.limit);
+    uint64_t own = lane->piece_bytes;
     spin_release(&lane->lock);
-    return crowded && !timeline_reached(lane->timeline, oldest) ? oldest : 0;
+    return own + size > IN_FLIGHT_A_STREAM ||
+           room.in_flight + size > least(IN_FLIGHT_A_DEVICE, room.limit);
+}
+
+/* The value at which the stream's oldest piece in flight is free again, or 0 if it has none. Pieces
+ * that have completed are shelved first, wherever they are in the queue. */
+static uint64_t oldest_piece(lane *lane, bool *shelved)
+{
+    spin_acquire(&lane->lock);
+    uint64_t before = lane->piece_bytes;
+    lane_drain(lane, true);
+    *shelved = lane->piece_bytes != before;
+    const range *each = lane->deferred.first;
+    while (each && !(each->details && each->details->is_piece))
+        each = each->chain;
+    uint64_t value = each ? each->tag : 0;
+    spin_release(&lane->lock);
+    return timeline_reached(lane->timeline, value) ? 0 : value;
 }
 
 /* An exclusive heap reuses a block only for about its own size. */
@@ -58,10 +75,11 @@ static request request_for(const lane *lane, uint64_t size)
                      .extent = round_up(size, lane->alignment),
                      .alignment = lane->alignment,
                      .least_block = size >= SMALLEST_PIECE ? BLOCK_FOR_PIECES : 0,
-                     .ample = IN_FLIGHT_A_DEVICE};
+                     .ample = AMPLE_RESERVE};
 }
 
-gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, range **out)
+gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, bool optional,
+                          range **out)
 {
     lane *lane = &stream->member.lanes[GPUMEM_KIND_STAGING];
     uint64_t size = least(piece_size(stream, lane->pool, total), left);
@@ -76,15 +94,20 @@ gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, 
             size = (uint64_t)1 << top_bit(size - 1);
             continue;
         }
-        uint64_t value = value_to_await(lane, room, size);
-        if (value) {
-            if ((status = timeline_wait(lane->timeline, value, GPUMEM_FOREVER)))
+        if (is_crowded(lane, room, size)) {
+            bool shelved = false;
+            uint64_t value = oldest_piece(lane, &shelved);
+            if (shelved)
+                continue;
+            if (optional)
+                return GPUMEM_OK;
+            /* A stream waits only for itself. With nothing in flight it gets one small piece. */
+            if (value && (status = timeline_wait(lane->timeline, value, GPUMEM_FOREVER)))
                 return status;
-            continue;
-        }
-        if (room.in_flight >= IN_FLIGHT_A_DEVICE && size > SMALLEST_PIECE) {
-            size = SMALLEST_PIECE;
-            continue;
+            if (value || size > SMALLEST_PIECE) {
+                size = value ? size : SMALLEST_PIECE;
+                continue;
+            }
         }
         status = miss_serve(lane, &request, out);
         if (!is_lack_of_room(status) || size <= SMALLEST_PIECE_AT_THE_LIMIT) {

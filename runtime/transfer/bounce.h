@@ -5,8 +5,9 @@
 #include "objects/stream.h"
 
 /* A buffer for the next piece of a transfer of `total` bytes that has `left` to go. It may hold
- * more or less than is left. If the stream has much in flight already, this waits for some of it.
- * Holds no lock. */
-gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, range **out);
+ * more or less than is left. If the stream has much in flight already, this waits for some of it,
+ * or if the piece is `optional` leaves *out NULL. Holds no lock. */
+gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, bool optional,
+                          range **out);
 
 #endif

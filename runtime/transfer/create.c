@@ -7,6 +7,12 @@
 
 #include <gpumem/transfer.h>
 
+#include <string.h>
+
+enum {
+    PREFETCHED_BYTES = 1024
+};
+
 static gpumem_status check_source(gpumem_stream *stream, const void *source, uint64_t size,
                                   gpumem_buffer **out, const char *caller)
 {
@@ -33,9 +39,33 @@ gpumem_status gpumem_upload(gpumem_stream *stream, const void *source, uint64_t 
     return allocate_finish(out, gpumem_write(stream, *out, 0, source, size));
 }
 
+/* NULL leaves it to the general path. */
+static range *uniform_warm(lane *lane, const void *source, uint64_t size)
+{
+    if (lane->pool->properties->flags & GPUMEM_MEMORY_NONCOHERENT)
+        return NULL;
+    spin_acquire(&lane->lock);
+    const range *oldest = lane->deferred.first;
+    if (oldest && timeline_reached(lane->timeline, oldest->tag))
+        lane_drain(lane, false);
+    range *taken = lane_take_warm(lane, size);
+    spin_release(&lane->lock);
+    if (!taken)
+        return NULL;
+    char *host = (char *)buffer_block(taken)->host + buffer_offset(taken);
+    memcpy(host, source, (size_t)size);
+    /* The next lock would otherwise wait for the next uniform's lines to arrive. */
+    for (uint64_t line = 0; line < least(size, PREFETCHED_BYTES); line += CACHE_LINE)
+        __builtin_prefetch(host + PREFETCHED_BYTES + line, 1);
+    return taken;
+}
+
 gpumem_status gpumem_uniform(gpumem_stream *stream, const void *source, uint64_t size,
                              gpumem_buffer **out)
 {
+    if (LIKELY(stream && source && out && size - 1 < LARGEST_EXTENT) &&
+        (*out = uniform_warm(&stream->member.lanes[GPUMEM_KIND_UNIFORM], source, size)))
+        return GPUMEM_OK;
     gpumem_status status = check_source(stream, source, size, out, __func__);
     if (status || (status = allocate_kind(stream, GPUMEM_KIND_UNIFORM, size, out)) || !size)
         return status;

@@ -10,14 +10,21 @@
 
 /* A driver carries this much in its command stream, from any memory and without waiting. */
 #define INLINE_BYTES (64 * KIB)
-/* Up to here a driver's own staging is as quick as ours, and does not wait for the stream. */
+/* Up to here a driver's own staging is as quick as ours, and seldom waits for the stream. */
 #define UNPIPELINED_BYTES (1 * MIB)
 
-static bool driver_reaches(const region *region, const void *memory)
+/* Asks the plugin about the application's memory, unless it will get the pointer anyway. */
+static gpumem_status examine(const region *region, const void *memory, bool *reaches)
 {
     const driver *driver = &region->stream->device->driver;
-    return driver->queues.reaches &&
-           driver->queues.reaches(driver->device, memory, region_size(region));
+    int answer = 0;
+    if (driver->queues.reaches && (region_size(region) > INLINE_BYTES || !region_is_dense(region)))
+        answer = driver->queues.reaches(driver->device, memory, region_size(region));
+    *reaches = answer > 0;
+    if (answer < 0)
+        return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT,
+                    "%p is device memory, not the host's; import it and use gpumem_copy", memory);
+    return GPUMEM_OK;
 }
 
 /* Without a second thread, a pipeline only repeats what the driver does. */
@@ -28,24 +35,22 @@ static bool has_workers(const region *region)
 
 /* A direct write of more than a little returns only when the stream has got there, so it is for
  * streams that are idle. */
-static bool writes_directly(const region *to, const void *source)
+static bool writes_directly(const region *to, bool reaches)
 {
     timeline *timeline = stream_timeline(to->stream);
     if (!timeline->queues->write || !region_is_dense(to))
         return false;
     if (region_size(to) <= INLINE_BYTES)
         return true;
-    bool reaches = driver_reaches(to, source);
     if (!reaches && region_size(to) <= UNPIPELINED_BYTES)
         return true;
     return (reaches || !has_workers(to)) && timeline_probe(timeline, timeline_now(timeline));
 }
 
-static bool reads_directly(const region *from, const void *destination)
+static bool reads_directly(const region *from, bool reaches)
 {
     return stream_timeline(from->stream)->queues->read && region_is_dense(from) &&
-           (region_size(from) <= UNPIPELINED_BYTES || driver_reaches(from, destination) ||
-            !has_workers(from));
+           (region_size(from) <= UNPIPELINED_BYTES || reaches || !has_workers(from));
 }
 
 /* The driver's own call also takes over when the staging pool has no room at all. Where it cannot,
@@ -53,7 +58,7 @@ static bool reads_directly(const region *from, const void *destination)
 static gpumem_status queue_write(const region *to, const origin *from, uint64_t *done)
 {
     timeline *timeline = stream_timeline(to->stream);
-    if (!from->memory || !writes_directly(to, from->memory)) {
+    if (!from->memory || !writes_directly(to, from->reached)) {
         gpumem_status status = pipeline_upload(to, from, false, done);
         if (!is_lack_of_room(status))
             return status;
@@ -65,11 +70,11 @@ static gpumem_status queue_write(const region *to, const origin *from, uint64_t 
                                    from->memory + *done, region_size(to) - *done);
 }
 
-static gpumem_status queue_read(char *to, const region *from)
+static gpumem_status queue_read(char *to, const region *from, bool reaches)
 {
     timeline *timeline = stream_timeline(from->stream);
     uint64_t done = 0;
-    if (!reads_directly(from, to)) {
+    if (!reads_directly(from, reaches)) {
         gpumem_status status = pipeline_download(to, from, false, &done);
         if (!is_lack_of_room(status))
             return status;
@@ -97,7 +102,9 @@ static gpumem_status write_memory(const region *to, const void *source, const ch
         return status;
     if (!source)
         return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "%s has NULL for its source", what);
-    return write_checked(to, &(origin){.memory = source});
+    origin from = {.memory = source};
+    status = examine(to, source, &from.reached);
+    return status ? status : write_checked(to, &from);
 }
 
 /* A read that succeeded is over, so a map has nothing to wait for. */
@@ -108,10 +115,12 @@ static gpumem_status read_memory(void *destination, const region *from, const ch
         return status;
     if (!destination)
         return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "%s has NULL for its destination", what);
-    if ((status = failures_check(from->buffer, from->offset, from->rows)) ||
+    bool reaches = false;
+    if ((status = examine(from, destination, &reaches)) ||
+        (status = failures_check(from->buffer, from->offset, from->rows)) ||
         (status = region_begin(from)))
         return status;
-    status = queue_read(destination, from);
+    status = queue_read(destination, from, reaches);
     return status ? region_end(from, status) : GPUMEM_OK;
 }
 

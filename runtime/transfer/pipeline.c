@@ -9,9 +9,12 @@
 
 /* A smaller download stays in the cache for whoever reads it next. */
 #define STREAMING_DOWNLOAD (32 * MIB)
+/* In a smaller upload the bus would read each piece out of the cores' caches, which is slow. In a
+ * larger one the copying runs far enough ahead, and is quicker through the caches. */
+#define STREAMING_UPLOAD (64 * MIB)
 
 enum {
-    DOWNLOADS_AHEAD = 3
+    DOWNLOADS_AHEAD = 8
 };
 
 typedef struct piece {
@@ -65,24 +68,27 @@ static gpumem_status queue_piece(const region *region, const piece *piece, bool 
     return status;
 }
 
-static gpumem_status take_piece(const region *region, uint64_t start, piece *out)
+static gpumem_status take_piece(const region *region, uint64_t start, bool optional, piece *out)
 {
     uint64_t total = region_size(region);
     *out = (piece){.start = start};
-    gpumem_status status = bounce_take(region->stream, total, total - start, &out->bounce);
-    if (!status)
+    gpumem_status status =
+        bounce_take(region->stream, total, total - start, optional, &out->bounce);
+    if (out->bounce)
         out->size = least(out->bounce->size, total - start);
     return status;
 }
 
-static gpumem_status fill_piece(crew *crew, const piece *piece, const origin *from)
+static gpumem_status fill_piece(const region *to, const piece *piece, const origin *from)
 {
+    crew *crew = to->stream->device->crew;
     void *host;
     gpumem_status status = mapping_open(piece->bounce, &host);
     if (status)
         return status;
     if (from->memory)
-        host_side_copy(crew, host, from->memory + piece->start, piece->size, false);
+        host_side_copy(crew, host, from->memory + piece->start, piece->size,
+                       region_size(to) <= STREAMING_UPLOAD);
     else
         status = host_side_read_file(crew, host, from->fd, from->file_offset + piece->start,
                                      piece->size);
@@ -116,9 +122,8 @@ gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, 
     bool locked = enter(device, alone);
     while (*done < region_size(to) && !status) {
         piece piece;
-        if (!(status = take_piece(to, *done, &piece)) &&
-            !(status = fill_piece(device->crew, &piece, from)) &&
-            !(status = queue_piece(to, &piece, true)))
+        if (!(status = take_piece(to, *done, false, &piece)) &&
+            !(status = fill_piece(to, &piece, from)) && !(status = queue_piece(to, &piece, true)))
             *done += piece.size;
         gpumem_buffer_release(piece.bounce);
     }
@@ -126,12 +131,14 @@ gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, 
     return status;
 }
 
-static gpumem_status start_download(const region *from, uint64_t start, piece *out)
+/* An optional piece that there is no room for is left empty. */
+static gpumem_status start_download(const region *from, uint64_t start, bool optional, piece *out)
 {
     timeline *timeline = stream_timeline(from->stream);
-    gpumem_status status = take_piece(from, start, out);
-    if (!status)
-        status = queue_piece(from, out, false);
+    gpumem_status status = take_piece(from, start, optional, out);
+    if (!out->bounce)
+        return optional && is_lack_of_room(status) ? GPUMEM_OK : status;
+    status = queue_piece(from, out, false);
     out->value = timeline_now(timeline);
     if (!status)
         status = timeline_signal(timeline, out->value);
@@ -168,14 +175,14 @@ gpumem_status pipeline_download(char *to, const region *from, bool alone, uint64
     bool locked = enter(device, alone);
     while (*done < region_size(from) && !status) {
         if (queued < region_size(from) && started - finished < DOWNLOADS_AHEAD) {
-            status = start_download(from, queued, &ring[started % DOWNLOADS_AHEAD]);
-            if (!status) {
-                queued += ring[started++ % DOWNLOADS_AHEAD].size;
+            piece *next = &ring[started % DOWNLOADS_AHEAD];
+            if ((status = start_download(from, queued, started != finished, next)))
+                break;
+            if (next->size) {
+                queued += next->size;
+                started++;
                 continue;
             }
-            /* Under a tight budget, a piece of our own may be what is in the way. */
-            if (!is_lack_of_room(status) || started == finished)
-                break;
         }
         if (started == finished)
             break;

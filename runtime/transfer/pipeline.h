@@ -9,6 +9,7 @@
 /* Dense bytes in memory or, if that is NULL, in a file. */
 typedef struct origin {
     const char *memory;
+    bool reached; /* the driver moves that memory at full speed */
     int fd;
     uint64_t file_offset;
 } origin;

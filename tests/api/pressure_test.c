@@ -87,6 +87,40 @@ HEAP_TEST(pressure, a_lowered_budget_binds_memory_that_was_pending)
     AT_MOST(storage(rig).reserved_bytes, 8 * MIB);
 }
 
+/* The application's own staging buffers are no reason for a write to wait. */
+PLAIN_TEST(pressure, a_small_staged_write_does_not_wait_behind_released_downloads)
+{
+    rig own = rig_open("auto", "");
+    gpumem_shape shape = {2, 4, GPUMEM_STRATEGY_OPTIMIZED, {4, 5}};
+    gpumem_layout layout;
+    float values[20] = {0};
+    gpumem_buffer *buffers[] = {TAKE(own.stream, 70 * MIB), NULL};
+    MUST(gpumem_layout_plan(GPUMEM_POLICY_PITCHED, 256, &shape, 1, &layout, NULL));
+    gpumem_buffer_release(TAKE_WITH(own.stream, 70 * MIB, .kind = GPUMEM_KIND_STAGING));
+    gate *gate = HOLD(own.stream);
+    MUST(gpumem_read_staged(own.stream, buffers[0], 0, 70 * MIB, &buffers[1]));
+    gpumem_buffer_release(buffers[1]);
+    MUST(gpumem_tensor_write(own.stream, buffers[0], &layout, values));
+    LET_GO(gate);
+    release_all(buffers, 1);
+    rig_close(&own);
+}
+
+PLAIN_TEST(pressure, a_device_pointer_is_not_taken_for_host_memory)
+{
+    need_fake();
+    rig own = rig_open("auto", "");
+    gpumem_buffer *buffer = TAKE(own.stream, 4 * MIB);
+    void *pointer = NULL;
+    MUST(gpumem_malloc(own.stream, 4 * MIB, &pointer));
+    FAILS(INVALID_ARGUMENT, gpumem_write(own.stream, buffer, 0, pointer, 4 * MIB));
+    FAILS(INVALID_ARGUMENT, gpumem_read(own.stream, pointer, buffer, 0, 4 * MIB));
+    CONTAINS(gpumem_last_error(), "is device memory");
+    MUST(gpumem_free(own.stream, pointer));
+    gpumem_buffer_release(buffer);
+    rig_close(&own);
+}
+
 /* As a key-value cache does that is concatenated at every step. */
 PLAIN_TEST(pressure, creeping_sizes_stop_costing_driver_calls)
 {
