@@ -245,7 +245,7 @@ const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
         .fill = fill_bytes,
         .write = write_bytes,
         .read = read_bytes,
-    .reaches = reaches,
+        .reaches = reaches,
     };
     static const gpumem_plugin plugin = {
         .struct_size = sizeof plugin,
