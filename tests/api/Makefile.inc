@@ -1,6 +1,11 @@
 # Tests of the public API, the same for every backend. On a real GPU:
 #   GPUMEM_TEST_BACKEND=cuda GPUMEM_TEST_GPU=1 tests/api/test-api -j1
-api_backend_sources = tests/api/backend.c tests/api/backend.h
+api_backend_sources = \
+	tests/api/backend.c tests/api/backend.h tests/api/backend_entry.h \
+	tests/api/backend_cuda.c \
+	tests/api/backend_host.c
+# A backend that needs its driver's headers is added here, under its conditional.
+
 api_support_sources = \
 	$(api_backend_sources) \
 	tests/api/census.c tests/api/census.h \
