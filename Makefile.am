@@ -55,8 +55,11 @@ EXTRA_DIST = bootstrap scripts/lint scripts/packages.sh .clang-format .clang-tid
 include include/Makefile.inc
 include runtime/Makefile.inc
 include plugins/Makefile.inc
+include plugins/hip/Makefile.inc
+include plugins/vulkan/Makefile.inc
 include tools/Makefile.inc
 include examples/Makefile.inc
+include examples/vulkan/Makefile.inc
 include bench/Makefile.inc
 include docs/Makefile.inc
 include tests/fake/Makefile.inc
@@ -68,6 +71,8 @@ include tests/layout/Makefile.inc
 include tests/api/Makefile.inc
 include tests/strict/Makefile.inc
 include tests/cli/Makefile.inc
+include tests/hip/Makefile.inc
+include tests/vulkan/Makefile.inc
 
 pkgconfig_DATA = gpumem.pc
 # A sample to copy: installing it as the live file would overwrite the administrator's edits.

@@ -45,6 +45,29 @@ AS_CASE([$enable_cuda],
     [AC_MSG_ERROR([--enable-cuda takes yes, no or auto, not '$enable_cuda'])])
 AM_CONDITIONAL([ENABLE_CUDA], [test "$enable_cuda" = yes])
 
+AC_ARG_ENABLE([hip],
+    [AS_HELP_STRING([--disable-hip], [leave out the HIP plugin, which builds without ROCm])],
+    [], [enable_hip=auto])
+AS_CASE([$enable_hip],
+    [auto], [AS_CASE([$host_os], [linux*], [enable_hip=yes], [enable_hip=no])],
+    [yes|no], [],
+    [AC_MSG_ERROR([--enable-hip takes yes, no or auto, not '$enable_hip'])])
+AM_CONDITIONAL([ENABLE_HIP], [test "$enable_hip" = yes])
+
+dnl Only the headers are needed, since the plugin opens the loader at run time.
+AC_ARG_ENABLE([vulkan],
+    [AS_HELP_STRING([--enable-vulkan], [require the Vulkan plugin @<:@default: if there are headers@:>@])],
+    [], [enable_vulkan=auto])
+AS_CASE([$enable_vulkan],
+    [auto|yes], [AC_CHECK_DECL([VK_KHR_MAINTENANCE_4_SPEC_VERSION], [enable_vulkan=yes],
+        [AS_IF([test "$enable_vulkan" = yes],
+            [AC_MSG_ERROR([Vulkan headers 1.2.195 or later were not found; install libvulkan-dev or vulkan-headers])])
+         enable_vulkan=no],
+        [[#include <vulkan/vulkan_core.h>]])],
+    [no], [],
+    [AC_MSG_ERROR([--enable-vulkan takes yes, no or auto, not '$enable_vulkan'])])
+AM_CONDITIONAL([ENABLE_VULKAN], [test "$enable_vulkan" = yes])
+
 dnl ---- The command
 
 GPUMEM_LIBRARY([JANSSON], [jansson], [jansson.h], [jansson], [json_dumpf])
@@ -64,6 +87,11 @@ AS_IF([test "$enable_cuda" = no], [NVCC=no])
 AS_IF([test -z "$NVCC"], [AC_PATH_PROG([NVCC], [nvcc], [no], [$PATH$PATH_SEPARATOR/usr/local/cuda/bin])])
 AM_CONDITIONAL([HAVE_NVCC], [test "$NVCC" != no])
 
+AC_ARG_VAR([GLSLANG], [the GLSL compiler, for Vulkan examples and tests; "no" leaves those out])
+AS_IF([test "$enable_vulkan" = no], [GLSLANG=no])
+AS_IF([test -z "$GLSLANG"], [AC_PATH_PROGS([GLSLANG], [glslangValidator glslang], [no])])
+AM_CONDITIONAL([HAVE_GLSLANG], [test "$GLSLANG" != no])
+
 AC_CONFIG_FILES([Makefile gpumem.pc])
 AC_OUTPUT
 
@@ -73,8 +101,11 @@ gpumem $PACKAGE_VERSION
   prefix              $prefix
   host plugin         yes
   CUDA plugin         $enable_cuda
+  HIP plugin          $enable_hip
+  Vulkan plugin       $enable_vulkan
   Criterion tests     $have_CRITERION
   CUDA compiler       $NVCC
+  GLSL compiler       $GLSLANG
   warnings as errors  $enable_werror
 SUMMARY
 ])
