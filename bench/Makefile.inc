@@ -2,7 +2,8 @@
 
 # The script links each peer that it finds with this archive, so that all share gpumem's main.
 noinst_LTLIBRARIES += bench/libreplayer.la
-bench_libreplayer_la_SOURCES = bench/replayers/main.c bench/replayers/replayer.h
+bench_libreplayer_la_SOURCES = bench/replayers/main.c bench/replayers/replayer.h \
+	bench/replayers/pass.c bench/replayers/pass.h
 bench_libreplayer_la_CPPFLAGS = $(TOOLS_CPPFLAGS)
 bench_libreplayer_la_LIBADD = tools/libtrace.la
 
@@ -14,13 +15,21 @@ bench_scaling_SOURCES = bench/scaling.c
 bench_scaling_CPPFLAGS = $(TOOLS_CPPFLAGS)
 bench_scaling_LDADD = tools/libtrace.la $(LIBGPUMEM)
 
+if ENABLE_VULKAN
+noinst_PROGRAMS += bench/vulkan/transfers
+endif
+bench_vulkan_transfers_SOURCES = bench/vulkan/transfers.c \
+	bench/vulkan/bare_copy.c bench/vulkan/bare_copy.h
+bench_vulkan_transfers_CPPFLAGS = $(TOOLS_CPPFLAGS)
+bench_vulkan_transfers_LDADD = tools/libtrace.la $(LIBGPUMEM) -lvulkan
+
 EXTRA_DIST += bench/run.py \
 	bench/harness/__init__.py bench/harness/allocators.py bench/harness/measure.py \
 	bench/harness/programs.py bench/harness/report.py bench/harness/targets.py \
 	bench/harness/transfers.py bench/transfers.cu \
 	bench/replayers/cuda_async.cpp bench/replayers/cuda_peer.hpp \
-	bench/replayers/pytorch.cpp bench/replayers/rmm.cpp
-CLEANFILES += bench/peer-cuda_async bench/peer-pytorch bench/peer-rmm bench/transfers
+	bench/replayers/pytorch.cpp bench/replayers/rmm.cpp bench/replayers/vma.cpp
+CLEANFILES += bench/peer-cuda_async bench/peer-pytorch bench/peer-rmm bench/peer-vma bench/transfers
 
 .PHONY: bench
 bench: all

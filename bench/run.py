@@ -52,12 +52,24 @@ def parse_arguments() -> argparse.Namespace:
         metavar="PERCENT",
         help="change each size by up to this much, differently in each pass",
     )
+    add(
+        "--peer-seconds",
+        type=float,
+        default=3,
+        metavar="SECONDS",
+        help="the time that each VMA gets for a trace, or 0 for no limit (default: 3)",
+    )
+    add("--vulkan-mib", type=int, default=1024, metavar="N", help="to transfer (default: 1024)")
     add("--json", action="store_true", help="print JSON")
     arguments = parser.parse_args()
     if not 2 <= arguments.passes <= 100_000:
         parser.error("--passes takes a number from 2 to 100000")
     if not 0 <= arguments.jitter <= 50:
         parser.error("--jitter takes a percentage from 0 to 50")
+    if not 0 <= arguments.peer_seconds <= 200:
+        parser.error("--peer-seconds takes a number from 0 to 200")
+    if not 1 <= arguments.vulkan_mib <= 2048:
+        parser.error("--vulkan-mib takes a number from 1 to 2048")
     for path in arguments.traces:
         if not path.is_file():
             parser.error(f"there is no file {path}")
@@ -80,9 +92,9 @@ def changed_settings(info: dict[str, Any]) -> list[str]:
     ]
 
 
-def transfers_program(build: Path, backend: str, lineup: Lineup) -> Program | None:
+def transfers_program(build: Path, backend: str, vulkan_mib: int, lineup: Lineup) -> Program | None:
     try:
-        return build_transfers(build, backend)
+        return build_transfers(build, backend, vulkan_mib)
     except AbsentError as reason:
         lineup.skipped["transfers"] = str(reason)
     except BenchError as error:
@@ -109,7 +121,8 @@ def benchmark(arguments: argparse.Namespace) -> tuple[report.Conditions, Results
         traces=name_traces(arguments.traces or sorted(SOURCE.glob("traces/*.trace.gz"))),
         passes=arguments.passes,
         jitter_percent=arguments.jitter,
-        transfers=transfers_program(build, info["backend"], lineup)
+        peer_seconds=arguments.peer_seconds,
+        transfers=transfers_program(build, info["backend"], arguments.vulkan_mib, lineup)
         if "transfers" in arguments.parts
         else None,
     )
@@ -125,6 +138,7 @@ def benchmark(arguments: argparse.Namespace) -> tuple[report.Conditions, Results
         processors=len(os.sched_getaffinity(0)),
         passes=plan.passes,
         jitter_percent=plan.jitter_percent,
+        peer_seconds=plan.peer_seconds,
         settings=changed_settings(info),
         skipped=lineup.skipped,
     )
@@ -141,7 +155,8 @@ def main() -> int:
         return 1
     progress("")
     render = report.as_json if arguments.json else report.as_markdown
-    print(render(conditions, results, judge(results, conditions.processors)))
+    verdicts = judge(results, conditions.processors, conditions.backend)
+    print(render(conditions, results, verdicts))
     return 1 if results.failures else 0
 
 

@@ -2,8 +2,10 @@
 
 import importlib.util
 import os
+import re
 import shlex
 import shutil
+import subprocess
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,8 +15,11 @@ from harness.programs import SOURCE, BenchError, Program, run
 
 GPUMEM = "gpumem"
 GPUMEM_MALLOC = "gpumem_malloc"
+GPUMEM_CHUNKED = "gpumem-chunked"
 ASYNC = "cudaMallocAsync"
 PYTORCH = "pytorch"
+VMA = "vma"
+VMA_LARGE = "vma-2GiB-blocks"
 
 
 class AbsentError(Exception):
@@ -68,6 +73,31 @@ def rmm_flags() -> list[str]:
     ]
 
 
+def compiler_command() -> list[str]:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    if not shutil.which(compiler[0]):
+        raise AbsentError(f"there is no C++ compiler named {compiler[0]}; set CXX")
+    return compiler
+
+
+def vma_flags() -> list[str]:
+    """Looks in $VMA_INCLUDE, or else where the compiler does. Some packages add a folder, vma/."""
+    named = os.environ.get("VMA_INCLUDE")
+    if named:
+        folders = [Path(named)]
+    else:
+        command = [*compiler_command(), "-E", "-v", "-x", "c++", os.devnull]
+        listing = subprocess.run(command, capture_output=True, errors="replace", check=False).stderr
+        folders = [Path(line[1:]) for line in listing.splitlines() if re.fullmatch(r" \S+", line)]
+    for folder in (place for top in folders for place in (top, top / "vma")):
+        if (folder / "vk_mem_alloc.h").is_file():
+            # One of the compiler's own folders must keep its place in the order.
+            return ["-I" if named else "-idirafter", str(folder), "-lvulkan"]
+    raise AbsentError(
+        f"there is no vk_mem_alloc.h in {named or 'the include path'}; set VMA_INCLUDE to its folder"
+    )
+
+
 @dataclass(frozen=True)
 class Peer:
     name: str
@@ -94,15 +124,20 @@ PEERS = [
         pytorch_settings("expandable_segments:True"),
     ),
     Peer("rmm", "cuda", "rmm.cpp", rmm_flags),
+    Peer(VMA, "vulkan", "vma.cpp", vma_flags),
+    Peer(VMA_LARGE, "vulkan", "vma.cpp", vma_flags, "large"),
 ]
+
+# These give memory back to the driver as they go, and so can take minutes over a trace.
+TIME_LIMITED = {VMA, VMA_LARGE}
 
 
 def build_replayer(peer: Peer, build: Path) -> Path:
     """Builds afresh each time, since the installed peer may have changed."""
     flags = peer.flags()
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
-    if not shutil.which(compiler[0]):
-        raise AbsentError(f"there is no C++ compiler named {compiler[0]}; set CXX")
+    if peer.backend == "vulkan":  # such a peer runs on the device that gpumem opens
+        flags += [f"-I{SOURCE / 'include'}", *link_flags(build / "runtime/.libs/libgpumem.so")]
+    compiler = compiler_command()
     program = build / "bench" / f"peer-{Path(peer.source).stem}"
     command = [*compiler, "-std=c++20", "-O2", "-DNDEBUG", "-pthread", "-o", str(program)]
     inputs = [SOURCE / "bench/replayers" / peer.source, build / "bench/.libs/libreplayer.a"]
@@ -122,13 +157,15 @@ class Lineup:
 def line_up(build: Path, backend: str, index: int, wanted: Collection[str]) -> Lineup:
     own = str(build / "bench/replay-gpumem")
     lineup = Lineup({GPUMEM: Program([own, "buffers"]), GPUMEM_MALLOC: Program([own, "malloc"])})
+    if backend == "vulkan":
+        lineup.programs[GPUMEM_CHUNKED] = Program([own, "chunked"])
     peers = []
     for peer in PEERS:
-        if peer.name not in wanted:
-            lineup.skipped[peer.name] = "left out by --peers or --parts"
-        elif peer.backend != backend:
+        if peer.backend != backend:
             lineup.skipped[peer.name] = f"it needs {peer.backend}, and gpumem runs on {backend}"
-        elif index != 0:
+        elif peer.name not in wanted:
+            lineup.skipped[peer.name] = "left out by --peers or --parts"
+        elif backend == "cuda" and index != 0:
             lineup.skipped[peer.name] = "it runs on device 0; choose with CUDA_VISIBLE_DEVICES"
         else:
             peers.append(peer)

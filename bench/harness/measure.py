@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC
+from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC, TIME_LIMITED
 from harness.programs import BenchError, Program, progress
 from harness.transfers import Transfer
 
@@ -32,6 +32,15 @@ class Replay:
     cold_seconds: float
     warm_ns_per_call: float
     driver_calls: int | None  # in all passes after the first
+    # What a time limit left undone. The memory figures cover only the calls that were made.
+    cold_calls_left: int = 0  # of the first pass, whose time is then a lower bound
+    warm_calls_left: int = 0  # of the second, likewise
+    passes_left: int = 0  # never started
+
+    def is_partial(self, figure: str) -> bool:
+        if figure in ("first_reserved", "cold_time"):
+            return self.cold_calls_left > 0
+        return self.warm_calls_left > 0 or (figure == "steady_reserved" and self.passes_left > 0)
 
     @property
     def first_overhead(self) -> float:
@@ -48,6 +57,8 @@ FIGURES: dict[str, Callable[[Replay], float]] = {
     "cold_time": lambda replay: replay.cold_seconds,
     "warm_time": lambda replay: replay.warm_ns_per_call,
 }
+# Part of a pass bounds these from below. It says nothing sure about the others.
+TIMES = ("cold_time", "warm_time")
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,7 @@ class Plan:
     traces: dict[str, Path]
     passes: int
     jitter_percent: float
+    peer_seconds: float
     transfers: Program | None
 
 
@@ -104,12 +116,18 @@ class Results:
         return [name for name in dict.fromkeys(names) if name != GPUMEM]
 
     def ratios(self, peer: str, figure: str) -> dict[str, float]:
-        """The peer's figure over gpumem's, for each trace that both completed."""
+        """The peer's figure over gpumem's, for each trace with both a figure or a lower bound."""
         return {
             trace: FIGURES[figure](replays[peer]) / FIGURES[figure](replays[GPUMEM])
             for trace, replays in self.traces.items()
             if peer in replays and GPUMEM in replays
+            if figure in TIMES or not replays[peer].is_partial(figure)
         }
+
+    def lower_bounds(self, peer: str, figure: str) -> list[str]:
+        """The traces whose ratio is only a lower bound, as the mean then is."""
+        traces = self.ratios(peer, figure)
+        return [trace for trace in traces if self.traces[trace][peer].is_partial(figure)]
 
     def mean_ratio(self, peer: str, figure: str) -> float | None:
         ratios = self.ratios(peer, figure).values()
@@ -129,7 +147,8 @@ def measure_traces(plan: Plan, results: Results) -> None:
         results.traces[trace] = {}
         arguments = ("trace", path, plan.passes, plan.jitter_percent / 100)
         for name, program in distinct_allocators(plan).items():
-            if figures := results.attempt(f"{name} on {trace}", program, *arguments):
+            limit = plan.peer_seconds if name in TIME_LIMITED else 0
+            if figures := results.attempt(f"{name} on {trace}", program, *arguments, limit):
                 results.traces[trace][name] = Replay(**figures)
 
 

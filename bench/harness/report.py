@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from harness.allocators import ASYNC, GPUMEM
-from harness.measure import FIGURES, MANY_THREADS, Results
+from harness.measure import FIGURES, MANY_THREADS, Replay, Results
 from harness.targets import Verdict, pair_speedups, size_text
 
 PATTERNS = {
@@ -23,6 +23,7 @@ class Conditions:
     processors: int
     passes: int
     jitter_percent: float
+    peer_seconds: float
     settings: list[str]  # those that are not at their defaults
     skipped: dict[str, str]
 
@@ -42,32 +43,64 @@ def number(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
 
 
-def trace_table(results: Results, passes: int) -> list[str]:
-    header = ["trace", "allocator", "reserved ÷ live, pass 1", f"{passes} passes"]
-    rows = (
-        [
-            trace,
-            name,
-            f"{replay.first_overhead:.3f}",
-            f"{replay.steady_overhead:.3f}",
-            f"{replay.cold_seconds * 1e3:,.1f}",
-            f"{replay.warm_ns_per_call:,.1f}",
-            number(replay.driver_calls, ","),
-        ]
+def trace_cells(replay: Replay, passes: int) -> list[str]:
+    def mark(figure: str, sign: str) -> str:
+        return sign if replay.is_partial(figure) else ""
+
+    if replay.warm_calls_left:
+        cold, warm = (
+            replay.calls - left for left in (replay.cold_calls_left, replay.warm_calls_left)
+        )
+        extent = f"{cold:,} cold and {warm:,} warm of {replay.calls:,} calls"
+    else:
+        extent = f"{passes - replay.passes_left} passes" if replay.passes_left else ""
+    return [
+        f"{replay.first_overhead:.3f}{mark('first_reserved', ' †')}",
+        f"{replay.steady_overhead:.3f}{mark('steady_reserved', ' †')}",
+        f"{mark('cold_time', '≥ ')}{replay.cold_seconds * 1e3:,.1f}",
+        f"{mark('warm_time', '≥ ')}{replay.warm_ns_per_call:,.1f}",
+        number(replay.driver_calls, ",") + mark("steady_reserved", " †"),
+        extent,
+    ]
+
+
+def trace_table(results: Results, conditions: Conditions) -> list[str]:
+    header = ["trace", "allocator", "reserved ÷ live, pass 1", f"{conditions.passes} passes"]
+    header += ["cold ms", "warm ns a call", "warm driver calls", "stopped after"]
+    rows = [
+        [trace, name, *trace_cells(replay, conditions.passes)]
         for trace, replays in results.traces.items()
         for name, replay in replays.items()
-    )
-    return table("Traces", [*header, "cold ms", "warm ns a call", "warm driver calls"], rows)
+    ]
+    if not any(row[-1] for row in rows):
+        return table("Traces", header[:-1], (row[:-1] for row in rows))
+    legend = [
+        f"Slow peers had {conditions.peer_seconds:g} s for each trace (--peer-seconds).",
+        "† covers only the calls that were made, and is left out of the ratios.",
+        "≥ is a lower bound: the time of the calls that were made, as if the rest of the pass took",
+        "none. The warm calls repeat the cold ones, after everything was released.",
+    ]
+    return [*table("Traces", header, rows), "", *legend]
+
+
+def ratio_column(results: Results, peer: str, figure: str, traces: Sequence[str]) -> list[str]:
+    """A cell for each trace, and one for the mean."""
+    ratios = results.ratios(peer, figure)
+    bounds = results.lower_bounds(peer, figure)
+    cells = [
+        ("≥ " if trace in bounds else "") + number(ratios.get(trace), ".2f") for trace in traces
+    ]
+    mean = ("≥ " if bounds else "") + number(results.mean_ratio(peer, figure), ".2f")
+    return [*cells, f"{mean} (of {len(ratios)})" if 0 < len(ratios) < len(traces) else mean]
 
 
 def ratio_table(results: Results, passes: int) -> list[str]:
-    rows = []
+    rows: list[list[str]] = []
     for peer in results.peers():
-        columns = [results.ratios(peer, figure) for figure in FIGURES]
-        for trace in columns[0]:
-            rows.append([peer, trace, *(f"{column[trace]:.2f}" for column in columns)])
-        means = (number(results.mean_ratio(peer, figure), ".2f") for figure in FIGURES)
-        rows.append([peer, f"**geometric mean of {len(columns[0])}**", *means])
+        traces = list(results.ratios(peer, "warm_time"))
+        labels = [*traces, f"**geometric mean of {len(traces)}**"]
+        columns = (ratio_column(results, peer, figure, traces) for figure in FIGURES)
+        rows += ([peer, *cells] for cells in zip(labels, *columns, strict=True))
     header = ["peer", "trace", "reserved, pass 1", f"{passes} passes", "cold time", "warm time"]
     return table("Peer ÷ gpumem: above 1, gpumem is ahead", header, rows)
 
@@ -111,7 +144,7 @@ def scaling_tables(results: Results) -> list[str]:
     ]
 
 
-def transfer_table(results: Results) -> list[str]:
+def transfer_table(results: Results, backend: str) -> list[str]:
     rows = (
         [
             one.case,
@@ -123,7 +156,11 @@ def transfer_table(results: Results) -> list[str]:
         for one in results.transfers
     )
     header = ["case", "size", "µs", "driver's µs", "GB/s", "driver's GB/s", "driver ÷ gpumem"]
-    return table("Transfers; a kernel's peer reads device memory", header, rows)
+    if backend == "vulkan":
+        title = "Transfers of ordinary memory; the driver's is a bare copy of host-visible memory"
+    else:
+        title = "Transfers; a kernel's peer reads device memory"
+    return table(title, header, rows)
 
 
 def target_table(verdicts: Sequence[Verdict]) -> list[str]:
@@ -147,12 +184,12 @@ def as_markdown(conditions: Conditions, results: Results, verdicts: Sequence[Ver
         f"{conditions.processors} processors, "
         f"{'; '.join(conditions.settings) or 'default settings'}"
         + (f", sizes jittered by up to {jitter:g}% in each pass." if jitter else "."),
-        *trace_table(results, conditions.passes),
+        *trace_table(results, conditions),
         *ratio_table(results, conditions.passes),
         *pair_table(results),
         *scaling_tables(results),
         *table("Reserved after allocating 1 KiB", ["allocator", "reserved"], footprints),
-        *transfer_table(results),
+        *transfer_table(results, conditions.backend),
         *target_table(verdicts),
         *(["", *notes] if notes else []),
     ]
@@ -164,6 +201,7 @@ def as_json(conditions: Conditions, results: Results, verdicts: Sequence[Verdict
         peer: {
             figure: {
                 "traces": results.ratios(peer, figure),
+                "lower_bounds": results.lower_bounds(peer, figure),
                 "geometric_mean": results.mean_ratio(peer, figure),
             }
             for figure in FIGURES

@@ -1,10 +1,10 @@
 """What gpumem is meant to achieve, and whether a run shows it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC, PYTORCH
-from harness.measure import MANY_THREADS, MIB, Results
+from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC, PYTORCH, VMA
+from harness.measure import MANY_THREADS, MIB, Replay, Results
 from harness.transfers import select, shares_of_the_bus
 
 
@@ -38,29 +38,46 @@ def at_least(limit: float, target: str, cases: Mapping[str, float]) -> Verdict:
     return Verdict(target, f"at least {limit:g}", cases[case], case, cases[case] >= limit)
 
 
-def judge_traces(results: Results) -> list[Verdict]:
-    own = {trace: runs[GPUMEM] for trace, runs in results.traces.items() if GPUMEM in runs}
-    single = {trace: run for trace, run in own.items() if run.streams == 1}
+def own_replays(results: Results, several_streams: bool) -> dict[str, Replay]:
+    return {
+        trace: runs[GPUMEM]
+        for trace, runs in results.traces.items()
+        if GPUMEM in runs and (runs[GPUMEM].streams > 1) == several_streams
+    }
+
+
+def on_every_trace(results: Results, allocator: str, verdicts: list[Verdict]) -> list[Verdict]:
+    """A target that is stated for every trace is not met by those that happened to finish."""
+    if all(GPUMEM in runs and allocator in runs for runs in results.traces.values()):
+        return verdicts
+    return [Verdict(one.target, one.bound) if one.met else one for one in verdicts]
+
+
+def judge_reserved(results: Results) -> list[Verdict]:
+    single = own_replays(results, several_streams=False)
     first = {trace: run.first_overhead for trace, run in single.items()}
     steady = {trace: run.steady_overhead for trace, run in single.items()}
     several = {
         trace: max(run.first_overhead, run.steady_overhead)
-        for trace, run in own.items()
-        if run.streams > 1
+        for trace, run in own_replays(results, several_streams=True).items()
     }
-    mean = results.mean_ratio(PYTORCH, "warm_time")
     verdicts = [
         at_most(1.025, "reserved ÷ live, one stream, first pass", first),
         at_most(1.05, "reserved ÷ live, one stream, all passes", steady),
         at_most(1.10, "reserved ÷ live, several streams", several),
-        at_least(4, f"warm time, {PYTORCH} ÷ gpumem", {"geometric mean": mean} if mean else {}),
-        at_least(1, f"warm time, {ASYNC} ÷ gpumem", results.ratios(ASYNC, "warm_time")),
-        at_least(1, f"cold time, {ASYNC} ÷ gpumem", results.ratios(ASYNC, "cold_time")),
     ]
-    # A target that is stated for every trace is not met by those that happened to finish.
-    if len(own) < len(results.traces):
-        return [Verdict(one.target, one.bound) if one.met else one for one in verdicts]
-    return verdicts
+    return on_every_trace(results, GPUMEM, verdicts)
+
+
+def judge_mean_warm_time(results: Results, peer: str, limit: float) -> list[Verdict]:
+    mean = results.mean_ratio(peer, "warm_time")
+    is_bound = bool(results.lower_bounds(peer, "warm_time"))
+    case = "geometric mean, a lower bound" if is_bound else "geometric mean"
+    verdict = at_least(limit, f"warm time, {peer} ÷ gpumem", {case: mean} if mean else {})
+    # A lower bound can show that the target is met, but not that it is missed.
+    if is_bound and not verdict.met:
+        verdict = replace(verdict, met=None)
+    return on_every_trace(results, peer, [verdict])
 
 
 def pair_speedups(results: Results, name: str) -> dict[str, float]:
@@ -72,7 +89,7 @@ def pair_speedups(results: Results, name: str) -> dict[str, float]:
     }
 
 
-def judge_transfers(results: Results) -> list[Verdict]:
+def judge_cuda_transfers(results: Results) -> list[Verdict]:
     def speedups(*cases: str) -> dict[str, float]:
         chosen = select(results.transfers, *cases)
         return {f"{one.case}, {size_text(one.size)}": one.speedup for one in chosen}
@@ -92,7 +109,7 @@ def judge_transfers(results: Results) -> list[Verdict]:
     ]
 
 
-def judge(results: Results, processors: int) -> list[Verdict]:
+def judge_pools(results: Results, processors: int) -> list[Verdict]:
     driver_calls = {
         f"{name}, {size_text(pair.size)}": pair.driver_calls
         for name, pairs in results.pairs.items()
@@ -103,11 +120,6 @@ def judge(results: Results, processors: int) -> list[Verdict]:
     live = {pattern: times.ratio for pattern, times in results.live.items()}
     footprint = {name: size / MIB for name, size in results.footprint.items() if name == GPUMEM}
     return [
-        *judge_traces(results),
-        *(
-            at_least(12, f"warm pair, {ASYNC} ÷ {name}", pair_speedups(results, name))
-            for name in (GPUMEM, GPUMEM_MALLOC)
-        ),
         at_most(0, "driver calls in warm pairs", driver_calls),
         at_least(
             10,
@@ -116,5 +128,47 @@ def judge(results: Results, processors: int) -> list[Verdict]:
         ),
         at_most(3, "time among a million buffers ÷ a thousand", live),
         at_most(4, "MiB reserved for 1 KiB", footprint),
-        *judge_transfers(results),
     ]
+
+
+def judge_cuda(results: Results, processors: int) -> list[Verdict]:
+    times = [
+        at_least(1, f"warm time, {ASYNC} ÷ gpumem", results.ratios(ASYNC, "warm_time")),
+        at_least(1, f"cold time, {ASYNC} ÷ gpumem", results.ratios(ASYNC, "cold_time")),
+    ]
+    return [
+        *judge_reserved(results),
+        *judge_mean_warm_time(results, PYTORCH, 4),
+        *on_every_trace(results, ASYNC, times),
+        *(
+            at_least(12, f"warm pair, {ASYNC} ÷ {name}", pair_speedups(results, name))
+            for name in (GPUMEM, GPUMEM_MALLOC)
+        ),
+        *judge_pools(results, processors),
+        *judge_cuda_transfers(results),
+    ]
+
+
+def judge_vulkan(results: Results) -> list[Verdict]:
+    def first_pass(several_streams: bool) -> dict[str, float]:
+        replays = own_replays(results, several_streams)
+        return {trace: run.first_overhead for trace, run in replays.items()}
+
+    reserved = [
+        at_most(1.05, "reserved ÷ live, one stream, first pass", first_pass(False)),
+        at_most(1.12, "reserved ÷ live, several streams, first pass", first_pass(True)),
+    ]
+    shares = {one.case: one.speedup for one in results.transfers if one.size == 1024 * MIB}
+    return [
+        *on_every_trace(results, GPUMEM, reserved),
+        *judge_mean_warm_time(results, VMA, 10),
+        at_least(0.75, "1 GiB of ordinary memory ÷ a bare copy's rate", shares),
+    ]
+
+
+def judge(results: Results, processors: int, backend: str) -> list[Verdict]:
+    if backend == "cuda":
+        return judge_cuda(results, processors)
+    if backend == "vulkan":
+        return judge_vulkan(results)
+    return [*judge_reserved(results), *judge_pools(results, processors)]

@@ -23,9 +23,14 @@ class Transfer:
         return self.driver_seconds / self.seconds
 
 
-def build_transfers(build: Path, backend: str) -> Program:
+def build_transfers(build: Path, backend: str, vulkan_mib: int) -> Program:
+    if backend == "vulkan":
+        built = build / "bench/vulkan/transfers"
+        if not built.exists():
+            raise AbsentError(f"make did not build {built}; configure with --enable-vulkan")
+        return Program([str(built), str(vulkan_mib)])
     if backend != "cuda":
-        raise AbsentError(f"they compare with CUDA's driver, and gpumem runs on {backend}")
+        raise AbsentError(f"they compare with CUDA or Vulkan, and gpumem runs on {backend}")
     nvcc = shutil.which(os.environ.get("NVCC") or "nvcc")
     if not nvcc:
         raise AbsentError("there is no nvcc; set NVCC")

@@ -1,4 +1,5 @@
-/* gpumem, through buffers exactly as `gpumem replay` does, or through gpumem_malloc. */
+/* gpumem, through buffers exactly as `gpumem replay` does, or through gpumem_malloc. The variant
+ * "chunked" uses buffers on that heap. */
 #include "replayer.h"
 
 #include "replay/player.h"
@@ -43,8 +44,13 @@ static bool use_pointer(void *context, const trace_event *event, void **slot)
 void replayer_open(const char *variant, const trace *recording)
 {
     uses_malloc = strcmp(variant, "malloc") == 0;
+    gpumem_runtime *runtime = NULL;
+    gpumem_runtime_options chunked = {.struct_size = sizeof chunked,
+                                      .config_text = "[storage]\nheap = chunked\n"};
+    if (strcmp(variant, "chunked") == 0)
+        check(gpumem_runtime_create(&chunked, &runtime));
     gpumem_device *device;
-    check(gpumem_device_open(NULL, NULL, &device));
+    check(gpumem_device_open(runtime, NULL, &device));
     if (!player_open(&player, device, recording))
         replayer_fail("gpumem", player.failure);
     for (uint32_t i = 0; i < recording->stream_count; i++)

@@ -1,14 +1,18 @@
 /* Measures whichever allocator it is linked with, and prints JSON for bench/run.py.
  *
- *     PROGRAM VARIANT trace FILE PASSES JITTER    JITTER is a fraction of each size
+ *     PROGRAM VARIANT trace FILE PASSES JITTER SECONDS
  *     PROGRAM VARIANT pairs SIZE...
+ *
+ * JITTER is a fraction of each size. SECONDS limits all the passes together, unless it is 0.
  */
 #include "replayer.h"
 
+#include "pass.h"
 #include "replay/timing.h"
 #include "trace/number_map.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,14 +60,18 @@ static uint64_t jittered(uint64_t size, uint64_t pass, double jitter)
     return size + (uint64_t)(int64_t)((double)size * jitter * between_minus_one_and_one);
 }
 
-/* Sets the sizes for a pass and returns its live peak. */
-static uint64_t prepare_pass(trace *recording, const uint64_t *sizes, uint64_t pass, double jitter)
+static void set_sizes(trace *recording, const uint64_t *sizes, uint64_t pass, double jitter)
+{
+    for (size_t i = 0; i < recording->event_count; i++)
+        recording->events[i].size = jittered(sizes[i], pass, jitter);
+}
+
+static uint64_t live_peak(const trace *recording, size_t calls)
 {
     uint64_t live = 0;
     uint64_t peak = 0;
-    for (size_t i = 0; i < recording->event_count; i++) {
-        trace_event *event = &recording->events[i];
-        event->size = jittered(sizes[i], pass, jitter);
+    for (size_t i = 0; i < calls; i++) {
+        const trace_event *event = &recording->events[i];
         if (event->kind == TRACE_ALLOCATE)
             live += event->size;
         else if (event->kind == TRACE_RELEASE)
@@ -89,7 +97,12 @@ static void print_driver_calls(replayer_usage before, replayer_usage after)
         printf("\"driver_calls\": null");
 }
 
-static void measure_trace(const char *variant, const char *path, size_t passes, double jitter)
+/* Under a limit the first pass may take three quarters of it, and a warm one always gets a quarter.
+ * That one repeats only calls that the first completed. If it is not a whole pass, its time is
+ * still divided by all the calls of the trace: the rest could only add to it, so this is a lower
+ * bound. */
+static void measure_trace(const char *variant, const char *path, size_t passes, double jitter,
+                          double limit)
 {
     static trace recording;
     trace_problem problem;
@@ -105,23 +118,37 @@ static void measure_trace(const char *variant, const char *path, size_t passes, 
     double *seconds = allocate(passes, sizeof *seconds);
 
     replayer_open(variant, &recording);
-    uint64_t peak_live = prepare_pass(&recording, sizes, 0, jitter);
-    seconds[0] = time_rounds(1);
+    const size_t calls = recording.event_count;
+    set_sizes(&recording, sizes, 0, jitter);
+    pass_result cold = pass_run(&recording, calls, limit * 0.75);
     replayer_usage first = replayer_read_usage();
+    uint64_t peak_live = live_peak(&recording, cold.calls);
+    if (!peak_live)
+        replayer_fail(path, "the time limit came before the first allocation");
     printf("{\"calls\": %zu, \"streams\": %" PRIu32 ", \"peak_live_bytes\": %" PRIu64
            ", \"peak_reserved_bytes\": %" PRIu64 ", \"cold_seconds\": %.9f, ",
-           recording.event_count, recording.stream_count, peak_live, first.peak_reserved_bytes,
-           seconds[0]);
-    for (size_t pass = 1; pass < passes; pass++) {
-        uint64_t live = prepare_pass(&recording, sizes, pass, jitter);
+           calls, recording.stream_count, peak_live, first.peak_reserved_bytes, cold.seconds);
+    pass_abandon(&recording, cold.calls);
+
+    double left = cold.seconds < limit * 0.75 ? limit - cold.seconds : limit * 0.25;
+    size_t warm_passes = 0;
+    pass_result warm;
+    do {
+        set_sizes(&recording, sizes, warm_passes + 1, jitter);
+        /* A later pass starts only if it should fit, and then runs to its end. */
+        warm = pass_run(&recording, cold.calls, warm_passes ? INFINITY : left);
+        uint64_t live = live_peak(&recording, warm.calls);
         peak_live = live > peak_live ? live : peak_live;
-        seconds[pass] = time_rounds(1);
-    }
+        seconds[warm_passes++] = warm.seconds;
+        left -= warm.seconds;
+    } while (warm_passes + 1 < passes && warm.calls == calls && warm.seconds < left);
     replayer_usage last = replayer_read_usage();
     printf("\"steady_live_bytes\": %" PRIu64 ", \"steady_reserved_bytes\": %" PRIu64
            ", \"warm_ns_per_call\": %.3f, ",
            peak_live, last.peak_reserved_bytes,
-           timing_median(seconds + 1, passes - 1) * 1e9 / (double)recording.event_count);
+           timing_median(seconds, warm_passes) * 1e9 / (double)calls);
+    printf("\"cold_calls_left\": %zu, \"warm_calls_left\": %zu, \"passes_left\": %zu, ",
+           calls - cold.calls, calls - warm.calls, passes - 1 - warm_passes);
     print_driver_calls(first, last);
     printf("}\n");
     free(seconds);
@@ -165,12 +192,14 @@ static void measure_pairs(const char *variant, char **sizes, int count)
 
 int main(int count, char **arguments)
 {
-    if (count == 6 && strcmp(arguments[2], "trace") == 0)
+    if (count == 7 && strcmp(arguments[2], "trace") == 0) {
+        double limit = parse_number(arguments[6], 0, INFINITY);
         measure_trace(arguments[1], arguments[3], (size_t)parse_number(arguments[4], 2, 1e5),
-                      parse_number(arguments[5], 0, 0.5));
-    else if (count > 3 && strcmp(arguments[2], "pairs") == 0)
+                      parse_number(arguments[5], 0, 0.5), limit > 0 ? limit : INFINITY);
+    } else if (count > 3 && strcmp(arguments[2], "pairs") == 0) {
         measure_pairs(arguments[1], arguments + 3, count - 3);
-    else
+    } else {
         replayer_fail(arguments[0], "this program is run by bench/run.py");
+    }
     finish(EXIT_SUCCESS);
 }

@@ -19,7 +19,7 @@ typedef struct replayer_usage {
  * of the three prints its cause and ends the process on failure. */
 void replayer_open(const char *variant, const trace *recording);
 
-/* One pass of the trace, through replay_loop. */
+/* The trace's events as they are now, which may be only part of a pass, through replay_loop. */
 void replayer_run(void);
 
 replayer_usage replayer_read_usage(void);
