@@ -3,8 +3,12 @@
 api_backend_sources = \
 	tests/api/backend.c tests/api/backend.h tests/api/backend_entry.h \
 	tests/api/backend_cuda.c \
+	tests/api/backend_hip.c \
 	tests/api/backend_host.c
 # A backend that needs its driver's headers is added here, under its conditional.
+if ENABLE_VULKAN
+api_backend_sources += tests/api/backend_vulkan.c $(vulkan_application_sources)
+endif
 
 api_support_sources = \
 	$(api_backend_sources) \

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@
     ENTRY(host)                                                                                    \
     ENTRY(strict)                                                                                  \
     ENTRY(cuda)                                                                                    \
+    ENTRY(hip)                                                                                     \
     ENTRY(vulkan)
 
 #define DECLARE(name) extern const backend name##_backend __attribute__((weak));
@@ -78,6 +80,28 @@ bool backend_prefers_pitched(void)
     return chosen->prefers_pitched;
 }
 
+bool backend_has_paging(void)
+{
+    return !chosen->lacks_paging || !chosen->lacks_paging();
+}
+
+unsigned backend_queue_count(void)
+{
+    return chosen->queue_count ? chosen->queue_count() : UINT_MAX;
+}
+
+gpumem_status backend_open(gpumem_runtime *runtime, gpumem_device **out)
+{
+    return chosen->device ? gpumem_device_wrap(runtime, chosen->name, chosen->device(), out)
+                          : gpumem_device_open(runtime, chosen->name, out);
+}
+
+void backend_finish(void)
+{
+    if (chosen->finish)
+        chosen->finish();
+}
+
 /* A device that had work left closes on a thread of its own. */
 const char *backend_complaint(void)
 {
@@ -92,7 +116,7 @@ const char *backend_complaint(void)
         else
             usleep(1000);
     }
-    return NULL;
+    return chosen->complaint ? chosen->complaint() : NULL;
 }
 
 struct gate {

@@ -24,8 +24,18 @@ const char *backend_settings(void);
 bool backend_needs_staging(void);
 bool backend_prefers_pitched(void);
 
-/* After all handles are released: what the fake driver objected to or still holds, or NULL. */
+/* Whether the driver can page, and how many streams it can run while others of them are held. */
+bool backend_has_paging(void);
+unsigned backend_queue_count(void);
+
+/* Device 0. Where gates need a device of the application's own, it wraps that. */
+gpumem_status backend_open(gpumem_runtime *runtime, gpumem_device **out);
+
+/* After all handles are released: what the driver objected to or still holds, or NULL. */
 const char *backend_complaint(void);
+
+/* Comes last, and only if there was no complaint. */
+void backend_finish(void);
 
 /* A gate holds a stream of device 0 until gate_open, or else for `patience_ms`. So a call that
  * waits for the stream gets through in the end, and the test can tell that it waited. */

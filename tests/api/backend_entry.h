@@ -20,6 +20,11 @@ typedef struct backend {
     void *(*context)(void);
     void (*enter)(int device);
     void (*leave)(int device);
+    const void *(*device)(void);
+    bool (*lacks_paging)(void);
+    unsigned (*queue_count)(void);
+    const char *(*complaint)(void);
+    void (*finish)(void);
 } backend;
 
 /* These abort with a message. */

@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <stdio.h>
 
-HEAP_TEST(device, opened_again_shares_its_pools)
+static void open_again(const rig *rig)
 {
     gpumem_device *again = NULL;
     MUST(gpumem_device_open(rig->runtime, backend_name(), &again));
@@ -24,7 +24,7 @@ HEAP_TEST(device, opened_again_shares_its_pools)
     EQUAL(info.max_allocation, pool.max_allocation);
     CHECK(!gpumem_device_extension(rig->device, "no.such.extension", 1));
 
-    struct rig apart = rig_open(rig->heap, "");
+    struct rig apart = rig_open_by_name(rig->heap, "");
     gpumem_buffer *buffer = TAKE(rig->stream, 1);
     CHECK(apart.device != rig->device && gpumem_buffer_device(buffer) == rig->device);
     EQUAL(storage(&apart).reserved_bytes, 0);
@@ -34,6 +34,17 @@ HEAP_TEST(device, opened_again_shares_its_pools)
 
     CHECK(gpumem_device_open(rig->runtime, "nonesuch", &again) != GPUMEM_OK && !again);
     CONTAINS(gpumem_last_error(), "nonesuch");
+}
+
+PLAIN_TEST(device, opened_again_shares_its_pools)
+{
+    for (size_t i = 0; i < HEAP_COUNT; i++) {
+        if (!has_heap(heaps[i]))
+            continue;
+        rig rig = rig_open_by_name(heaps[i], "");
+        open_again(&rig);
+        rig_close(&rig);
+    }
 }
 
 static rig open_second(const rig *first)
@@ -119,6 +130,8 @@ PLAIN_TEST(device, handles_go_in_every_order)
         ORDERS = 120
     };
     for (int order = 0; order < HEAP_COUNT * ORDERS; order++) {
+        if (!has_heap(heaps[order / ORDERS]))
+            continue;
         rig own = rig_open(heaps[order / ORDERS], "");
         gpumem_buffer *buffer = TAKE(own.stream, 4 * KIB);
         gpumem_buffer *slice = NULL;
@@ -175,5 +188,6 @@ static void release_all_while_held(const char *heap, bool stream_last)
 PLAIN_TEST(device, last_buffer_or_stream_goes_without_waiting)
 {
     for (size_t i = 0; i < HEAP_COUNT; i++)
-        release_all_while_held(heaps[i], i % 2);
+        if (has_heap(heaps[i]))
+            release_all_while_held(heaps[i], i % 2);
 }

@@ -51,17 +51,18 @@ HEAP_TEST(limit, a_full_device_is_out_of_memory_and_recovers)
     MUST(gpumem_device_get_info(rig->device, &info));
     /* Another program's memory makes the driver refuse before the pool's own count does. */
     uint64_t theirs = fake ? native_memory_create(info.total_bytes / 2) : 0;
-    gpumem_buffer *buffers[9] = {0};
+    gpumem_buffer *buffers[128] = {0};
+    uint64_t piece = LEAST(info.total_bytes / 8, info.max_allocation / 2);
     size_t count = 0;
     gpumem_status status = GPUMEM_OK;
     while (count < COUNT(buffers) && !status)
-        status = gpumem_alloc(rig->stream, info.total_bytes / 8, &buffers[count++]);
+        status = gpumem_alloc(rig->stream, piece, &buffers[count++]);
     FAILS(OUT_OF_MEMORY, status);
     CHECK(count > 1 && !buffers[count - 1]);
     FAILS(OUT_OF_MEMORY, gpumem_alloc(rig->stream, info.max_allocation, &buffers[count - 1]));
     release_all(buffers, count);
 
-    buffers[0] = TAKE(rig->stream, info.total_bytes / 4);
+    buffers[0] = TAKE(rig->stream, 2 * piece);
     MUST(gpumem_fill(rig->stream, buffers[0], 0, 1, MIB));
     HOLDS_AT(rig->stream, buffers[0], 0, MIB, 1);
     gpumem_buffer_release(buffers[0]);

@@ -150,7 +150,9 @@ HEAP_TEST(reuse, jittered_sizes_do_not_make_the_pool_creep)
 
 HEAP_TEST(reuse, one_huge_request_does_not_make_later_blocks_huge)
 {
-    gpumem_buffer *huge = TAKE(rig->stream, 4 * GIB);
+    gpumem_device_info info = info_of(rig);
+    uint64_t largest = LEAST(info.max_allocation, info.total_bytes / 4 * 3);
+    gpumem_buffer *huge = TAKE(rig->stream, LEAST(4 * GIB, largest));
     uint64_t before = storage(rig).reserved_bytes;
     gpumem_buffer *small = TAKE(rig->stream, KIB);
     AT_MOST(storage(rig).reserved_bytes, before + 16 * MIB);

@@ -4,6 +4,11 @@
 HEAP_TEST(stream, wrapping_knows_a_stream_again)
 {
     gpumem_stream *first = NULL;
+    if (!(info_of(rig).capabilities & GPUMEM_DEVICE_WRAP_STREAMS)) {
+        FAILS(UNSUPPORTED, gpumem_stream_wrap(rig->device, NULL, &first));
+        CHECK(strcmp(backend_name(), "vulkan") == 0);
+        cr_skip_test("needs streams that can be wrapped, and %s has none", backend_name());
+    }
     gpumem_stream *again = NULL;
     MUST(gpumem_stream_wrap(rig->device, gpumem_stream_native(rig->stream), &again));
     CHECK(again == rig->stream && gpumem_stream_device(again) == rig->device);

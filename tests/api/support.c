@@ -76,17 +76,30 @@ gpumem_buffer *take_at(const char *file, int line, gpumem_stream *stream, uint64
     return buffer;
 }
 
-rig rig_open(const char *heap, const char *settings)
+static rig open_rig(const char *heap, const char *settings, bool by_name)
 {
+    if (!has_heap(heap))
+        cr_skip_test("needs paging, and this %s device has none", backend_name());
     char text[512];
     snprintf(text, sizeof text, "%s[storage]\nheap = %s\n%s", backend_settings(), heap, settings);
     gpumem_runtime_options options = {.struct_size = sizeof options, .config_text = text};
     rig rig = {.heap = heap};
     current_heap = heap;
     MUST(gpumem_runtime_create(&options, &rig.runtime));
-    MUST(gpumem_device_open(rig.runtime, backend_name(), &rig.device));
+    MUST(by_name ? gpumem_device_open(rig.runtime, backend_name(), &rig.device)
+                 : backend_open(rig.runtime, &rig.device));
     rig.stream = new_stream(&rig);
     return rig;
+}
+
+rig rig_open(const char *heap, const char *settings)
+{
+    return open_rig(heap, settings, false);
+}
+
+rig rig_open_by_name(const char *heap, const char *settings)
+{
+    return open_rig(heap, settings, true);
 }
 
 void rig_close(rig *rig)
@@ -118,23 +131,46 @@ void run_plainly(void (*body)(void))
     backend_prepare();
     body();
     check_driver();
+    backend_finish();
 }
 
 void run_on_each_heap(void (*body)(rig *rig))
 {
     backend_prepare();
     for (size_t i = 0; i < COUNT(heaps); i++) {
+        if (!has_heap(heaps[i]))
+            continue;
         rig rig = rig_open(heaps[i], "");
         body(&rig);
         rig_close(&rig);
         check_driver();
     }
+    backend_finish();
 }
 
 void need_fake(void)
 {
     if (!fake)
         cr_skip_test("needs a fake driver, and %s is running without one", backend_name());
+}
+
+void need_queues(unsigned count)
+{
+    if (backend_queue_count() < count)
+        cr_skip_test("needs %u independent queues, and this %s device has %u", count,
+                     backend_name(), backend_queue_count());
+}
+
+bool has_heap(const char *heap)
+{
+    return strcmp(heap, "paged") != 0 || backend_has_paging();
+}
+
+gpumem_device_info info_of(const rig *rig)
+{
+    gpumem_device_info info = {.struct_size = sizeof info};
+    MUST(gpumem_device_get_info(rig->device, &info));
+    return info;
 }
 
 gpumem_stream *new_stream(const rig *rig)

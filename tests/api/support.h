@@ -14,6 +14,8 @@
 #define GIB ((uint64_t)1 << 30)
 #define COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+
 enum {
     KIND_COUNT = GPUMEM_KIND_PINNED + 1,
     HEAP_COUNT = 3
@@ -30,6 +32,9 @@ typedef struct rig {
 
 /* `settings` is INI text that continues the [storage] section. */
 rig rig_open(const char *heap, const char *settings);
+
+/* Never wraps a device, so its streams cannot be held on every backend. */
+rig rig_open_by_name(const char *heap, const char *settings);
 
 /* Also checks that no buffer is left and that a trim empties every pool. */
 void rig_close(rig *rig);
@@ -54,7 +59,10 @@ void run_on_each_heap(void (*body)(rig *rig));
     }                                                                                              \
     static void name(rig *rig)
 
+/* These skip the test and say why, as does opening a rig with a heap that the device lacks. */
 void need_fake(void);
+void need_queues(unsigned count);
+bool has_heap(const char *heap);
 
 /* Failures name the line and the heap. */
 __attribute__((noreturn, format(printf, 3, 4))) void fail_at(const char *file, int line,
@@ -92,6 +100,7 @@ gpumem_buffer *take_at(const char *file, int line, gpumem_stream *stream, uint64
 #define LET_GO(gate) (gate_open(gate) ? (void)0 : fail_at(HERE, "a call waited for a held stream"))
 
 gpumem_stream *new_stream(const rig *rig);
+gpumem_device_info info_of(const rig *rig);
 gpumem_stats stats_of(const rig *rig, gpumem_kind kind);
 gpumem_stats storage(const rig *rig);
 void set_budget(const rig *rig, uint64_t bytes);

@@ -1,0 +1,112 @@
+/* A Vulkan application's own device, for gpumem to wrap, and a watch on what gpumem does with it.
+ * It needs no test framework, and aborts with a message where Vulkan refuses. */
+#ifndef VULKAN_APPLICATION_H
+#define VULKAN_APPLICATION_H
+
+#define VK_NO_PROTOTYPES
+#include <gpumem/vulkan.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define APPLICATION_FUNCTIONS(F)                                                                   \
+    F(AllocateCommandBuffers)                                                                      \
+    F(AllocateMemory)                                                                              \
+    F(BeginCommandBuffer)                                                                          \
+    F(BindBufferMemory)                                                                            \
+    F(CmdCopyBuffer)                                                                               \
+    F(CmdFillBuffer)                                                                               \
+    F(CreateBuffer)                                                                                \
+    F(CreateCommandPool)                                                                           \
+    F(CreateDevice)                                                                                \
+    F(CreateFence)                                                                                 \
+    F(CreateSemaphore)                                                                             \
+    F(DestroyBuffer)                                                                               \
+    F(DestroyCommandPool)                                                                          \
+    F(DestroyDevice)                                                                               \
+    F(DestroyFence)                                                                                \
+    F(DestroyInstance)                                                                             \
+    F(DestroySemaphore)                                                                            \
+    F(DeviceWaitIdle)                                                                              \
+    F(EndCommandBuffer)                                                                            \
+    F(EnumerateDeviceExtensionProperties)                                                          \
+    F(EnumeratePhysicalDevices)                                                                    \
+    F(FreeMemory)                                                                                  \
+    F(GetBufferMemoryRequirements)                                                                 \
+    F(GetDeviceProcAddr)                                                                           \
+    F(GetDeviceQueue)                                                                              \
+    F(GetPhysicalDeviceFeatures)                                                                   \
+    F(GetPhysicalDeviceMemoryProperties)                                                           \
+    F(GetPhysicalDeviceProperties)                                                                 \
+    F(GetPhysicalDeviceQueueFamilyProperties)                                                      \
+    F(MapMemory)                                                                                   \
+    F(QueueBindSparse)                                                                             \
+    F(QueueSubmit)                                                                                 \
+    F(QueueWaitIdle)                                                                               \
+    F(SignalSemaphore)                                                                             \
+    F(WaitForFences)                                                                               \
+    F(WaitSemaphores)
+
+#define APPLICATION_MEMBER(name) PFN_vk##name name;
+extern struct vulkan_functions {
+    PFN_vkGetInstanceProcAddr GetInstanceProcAddr;
+    APPLICATION_FUNCTIONS(APPLICATION_MEMBER)
+} vk;
+
+enum {
+    MOST_QUEUES = 17,
+    ALL_FEATURES = GPUMEM_VULKAN_TIMELINE_SEMAPHORE | GPUMEM_VULKAN_BUFFER_DEVICE_ADDRESS |
+                   GPUMEM_VULKAN_SPARSE_BUFFERS | GPUMEM_VULKAN_MEMORY_BUDGET
+};
+
+typedef struct application {
+    gpumem_vulkan_device native;
+    gpumem_vulkan_queue queues[MOST_QUEUES];
+    pthread_mutex_t locks[MOST_QUEUES];
+    uint32_t general_queues; /* the one after them, if any, is for binding */
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+} application;
+
+/* Of gpumem's calls on all wrapped devices. */
+extern struct watch {
+    atomic_int objects; /* made and not yet destroyed */
+    atomic_int allocations;
+    atomic_uint last_memory_type;
+    atomic_int queue_calls;
+    atomic_int unlocked_queue_calls;
+} watch;
+
+/* For application.c: what it hands to gpumem, and the queue whose lock this thread holds. */
+PFN_vkVoidFunction watch_find(VkInstance instance, const char *name);
+extern _Thread_local VkQueue watch_locked_queue;
+
+void vulkan_need(bool holds, const char *what);
+#define VULKAN(function, ...) vulkan_need(vk.function(__VA_ARGS__) == VK_SUCCESS, "vk" #function)
+
+/* With those of `features` that the device has. A GPU is preferred to a software device. */
+application *application_create(uint32_t features);
+void application_destroy(application *self);
+
+/* The one that the API tests wrap, from tests/api/backend_vulkan.c. */
+application *application_shared(void);
+
+typedef struct own_buffer {
+    VkBuffer buffer;
+    VkDeviceMemory memory;
+} own_buffer;
+
+own_buffer own_buffer_create(const application *self, uint64_t size);
+void own_buffer_destroy(const application *self, own_buffer buffer);
+
+VkSemaphore timeline_create(VkDevice device);
+void timeline_signal(VkDevice device, VkSemaphore semaphore, uint64_t value);
+
+/* Submits an empty batch to the stream that waits for the value. */
+gpumem_status stream_await(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value);
+
+/* A command buffer that is recording, in a pool of its own. */
+VkCommandBuffer commands_begin(VkDevice device, uint32_t family, VkCommandPool *pool);
+
+#endif

@@ -1,0 +1,143 @@
+#!/bin/bash
+# Runs the API tests, the Vulkan tests and a verified replay under the validation layer, and fails
+# on any message. Usage, from the build directory: run.sh [DISGUISE [PART...]]
+#
+# The device is lavapipe, in the disguise if one is named. With GPUMEM_TEST_GPU=1 it is the GPU.
+set -u
+build=${BUILD_DIR:-$PWD}
+disguise=${1:-}
+parts=("${@:2}")
+[ ${#parts[@]} -gt 0 ] || parts=(vulkan replay api)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+missing() {
+    [ "${CI:-}" != true ] || { echo "FAIL: CI needs $1" && exit 1; }
+    echo "SKIP: needs $1"
+    exit 77
+}
+
+find_file() {
+    local IFS=: folder file
+    for folder in $1; do
+        for file in "$folder"/$2; do
+            [ -f "$file" ] && echo "$file" && return
+        done
+    done
+    return 1
+}
+
+validation=$(find_file "${VK_LAYER_PATH:-}:/usr/local/share/vulkan/explicit_layer.d:/usr/share/vulkan/explicit_layer.d" \
+    VkLayer_khronos_validation.json) || missing "the validation layer (vulkan-validationlayers)"
+export VK_LAYER_PATH=${validation%/*} VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+export VK_LAYER_SETTINGS_PATH=$work/vk_layer_settings.txt
+export VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT
+cat >"$VK_LAYER_SETTINGS_PATH" <<EOF
+khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG
+khronos_validation.log_filename = stdout
+khronos_validation.report_flags = error,warn,perf
+EOF
+export GPUMEM_TEST_BACKEND=vulkan NODEVICE_SELECT=1 CRITERION_VERBOSITY_LEVEL=1
+export XDG_CACHE_HOME=$work XDG_RUNTIME_DIR=$work
+unset GPUMEM_TEST_DISGUISE
+
+if [ -n "$disguise" ] || [ "${GPUMEM_TEST_GPU:-}" != 1 ]; then
+    VK_ICD_FILENAMES=$(find_file /usr/local/share/vulkan/icd.d:/usr/share/vulkan/icd.d \
+        "lvp_icd.$(uname -m).json" || find_file /usr/share/vulkan/icd.d lvp_icd.json) ||
+        missing "lavapipe (mesa-vulkan-drivers)"
+    export VK_ICD_FILENAMES VK_DRIVER_FILES=$VK_ICD_FILENAMES LP_NUM_THREADS=0 GPUMEM_TEST_GPU=0
+fi
+if [ -n "$disguise" ]; then
+    cat >"$work/disguise.json" <<EOF
+{"file_format_version": "1.1.0",
+ "layer": {"name": "VK_LAYER_GPUMEM_disguise", "type": "GLOBAL", "api_version": "1.3.0",
+           "library_path": "$build/tests/vulkan/.libs/disguise.so",
+           "implementation_version": "1", "description": "lavapipe as other devices"}}
+EOF
+    # Some loaders order layers by the first list, and some by the second.
+    VK_INSTANCE_LAYERS+=:VK_LAYER_GPUMEM_disguise
+    VK_LAYER_PATH+=:$work
+    export GPUMEM_TEST_DISGUISE=$disguise
+fi
+
+message='Validation (Error|Warning|Performance Warning)|Disguise Error'
+failed=()
+
+# Fails if the command does, or if a layer says anything. Its output is left in $work/log.
+is_clean() {
+    "$@" >"$work/log" 2>&1
+    local status=$?
+    messages=$(grep -acE "$message" "$work/log")
+    [ $status = 0 ] && [ "$messages" = 0 ]
+}
+
+check() {
+    local start=$SECONDS
+    is_clean "${@:2}" || failed+=("$1")
+    grep -avE '^\[(RUN |PASS|====)\]|^ *(Objects:|\[[0-9]+\]) ' "$work/log" | cut -c 1-900 | head -n 60
+    grep -aE '^\[FAIL\]|Synthesis' "$work/log"
+    echo "== $1: $messages messages, $((SECONDS - start)) s"
+}
+
+# Silence means nothing unless a fault would have been heard.
+expect() {
+    if is_clean "$build/tests/vulkan/misuse" "$1" || ! grep -aqE "$2" "$work/log"; then
+        cat "$work/log"
+        failed+=("no layer objected to the misuse '$1'")
+    fi
+    echo "== misuse '$1', on purpose: $messages messages"
+}
+
+# Three streams, with sizes from 1 byte to 24 MiB, some of which a second stream uses.
+write_trace() {
+    awk 'function below(limit) { seed = seed * 16807 % 2147483647; return seed % limit }
+    BEGIN {
+        print "gpumem-trace 1"
+        seed = 1
+        for (i = 0; i < 300; i++) {
+            id = below(16)
+            if (live[id]++) {
+                if (!below(3)) print "u", id, below(3)
+                print "f", id
+            }
+            print "a", id, 1 + below(3 * 2 ^ below(24)), below(3)
+            if (!below(40)) print "s", below(3)
+        }
+    }' >"$work/small.trace"
+}
+
+replay() {
+    local gpumem=$build/tools/gpumem
+    write_trace
+    for heap in auto chunked exclusive; do
+        check "replay, $heap heap" "$gpumem" replay --backend vulkan --heap $heap --verify \
+            --passes 2 "$work/small.trace"
+    done
+}
+
+vulkan() {
+    check "Vulkan tests" "$build/tests/vulkan/test-vulkan" -j"$jobs"
+}
+
+# Processes share a GPU's memory, so the tests that fill it or count it run alone.
+api() {
+    local alone='limit/a_full_device_*|visible/release_and_trim_*'
+    check "API tests" "$build/tests/api/test-api" -j"$jobs" --filter "!($alone)"
+    check "API tests that run alone" "$build/tests/api/test-api" -j1 --filter "@($alone)"
+}
+
+jobs=2
+[ "$GPUMEM_TEST_GPU" != 1 ] || jobs=4
+jobs=${GPUMEM_TEST_JOBS:-$jobs}
+expect write 'SYNC-HAZARD-WRITE.AFTER.WRITE'
+[ -z "$disguise" ] || expect map 'Disguise Error'
+for part in "${parts[@]}"; do
+    case $part in
+    api) api ;;
+    replay) replay ;;
+    vulkan) vulkan ;;
+    *) failed+=("there is no part called $part") ;;
+    esac
+done
+[ ${#failed[@]} = 0 ] || { printf 'FAIL: %s\n' "${failed[@]}" && exit 1; }
+echo PASS
