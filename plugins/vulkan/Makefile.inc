@@ -1,1 +1,26 @@
 # The Vulkan backend.
+
+if ENABLE_VULKAN
+pkginclude_HEADERS += include/gpumem/vulkan.h
+plugin_LTLIBRARIES += plugins/gpumem-vulkan.la
+endif
+plugins_gpumem_vulkan_la_SOURCES = \
+	plugins/vulkan/batch.c \
+	plugins/vulkan/buffer.c \
+	plugins/vulkan/device.c plugins/vulkan/device.h \
+	plugins/vulkan/functions.c plugins/vulkan/functions.h \
+	plugins/vulkan/memory.c \
+	plugins/vulkan/memory_types.c plugins/vulkan/memory_types.h \
+	plugins/vulkan/open.c \
+	plugins/vulkan/paging.c \
+	plugins/vulkan/physical.c plugins/vulkan/physical.h \
+	plugins/vulkan/plugin.c \
+	plugins/vulkan/queues.c \
+	plugins/vulkan/storage.c \
+	plugins/vulkan/stream.h \
+	plugins/vulkan/transfers.c \
+	plugins/vulkan/visible.c \
+	plugins/vulkan/wrap.c
+plugins_gpumem_vulkan_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+dist_backenddoc_DATA += docs/backends/vulkan.md

@@ -1,0 +1,347 @@
+/* Records a stream's commands into pooled command buffers, submits them and recycles them. */
+#include "stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Past either of these the device is better off starting than waiting for more. */
+#define LONG_BATCH_COMMANDS 256
+#define LONG_BATCH_BYTES (UINT64_C(64) << 20)
+
+#define MOST_SPARE_BATCHES 64
+#define SUBMITS_ON_STACK 8
+
+void vulkan_semaphore_release(struct vulkan_device *device, struct vulkan_semaphore *semaphore)
+{
+    if (atomic_fetch_sub(&semaphore->references, 1) != 1)
+        return;
+    device->call.vkDestroySemaphore(device->handle, semaphore->handle, NULL);
+    free(semaphore);
+}
+
+static void recycle(struct vulkan_stream *stream, struct vulkan_batch *batch)
+{
+    struct vulkan_device *device = stream->device;
+    for (uint32_t i = 0; i < batch->wait_count; i++)
+        vulkan_semaphore_release(device, batch->waits[i].semaphore);
+    /* Beginning a command buffer resets it, unless it is still recording. */
+    if (stream->spare_count == MOST_SPARE_BATCHES || batch->state == VULKAN_BATCH_RECORDING) {
+        device->call.vkFreeCommandBuffers(device->handle, stream->pool, 1, &batch->commands);
+        free(batch);
+        return;
+    }
+    *batch = (struct vulkan_batch){.next = stream->spare, .commands = batch->commands};
+    stream->spare = batch;
+    stream->spare_count++;
+}
+
+void vulkan_batch_complete(struct vulkan_stream *stream, uint64_t ticket)
+{
+    while (stream->oldest && stream->oldest->ticket <= ticket) {
+        struct vulkan_batch *batch = stream->oldest;
+        stream->oldest = batch->next;
+        stream->completed = batch->ticket;
+        stream->reached = vulkan_most(stream->reached, batch->value);
+        recycle(stream, batch);
+    }
+    if (!stream->oldest)
+        stream->newest = NULL;
+}
+
+static gpumem_status read_ticket(struct vulkan_device *device,
+                                 const struct vulkan_semaphore *semaphore, uint64_t *out)
+{
+    return VULKAN_CALL(device, vkGetSemaphoreCounterValue, device->handle, semaphore->handle, out);
+}
+
+gpumem_status vulkan_batch_poll(struct vulkan_stream *stream)
+{
+    if (!stream->oldest)
+        return GPUMEM_OK;
+    uint64_t ticket = 0;
+    gpumem_status status = read_ticket(stream->device, stream->semaphore, &ticket);
+    if (status)
+        return status;
+    /* Some drivers release their waiters like this when the device hangs. */
+    if (ticket == UINT64_MAX)
+        return VULKAN_FAIL(stream->device->services, GPUMEM_ERROR_DEVICE_LOST,
+                           "vkGetSemaphoreCounterValue gave UINT64_MAX, so the device was lost");
+    vulkan_batch_complete(stream, ticket);
+    return GPUMEM_OK;
+}
+
+void vulkan_batch_free_all(struct vulkan_stream *stream)
+{
+    vulkan_batch_complete(stream, UINT64_MAX);
+    if (stream->held)
+        recycle(stream, stream->held);
+    while (stream->spare) {
+        struct vulkan_batch *batch = stream->spare;
+        stream->spare = batch->next;
+        free(batch);
+    }
+}
+
+static gpumem_status take(struct vulkan_stream *stream, struct vulkan_batch **out)
+{
+    struct vulkan_device *device = stream->device;
+    gpumem_status status = stream->spare ? GPUMEM_OK : vulkan_batch_poll(stream);
+    if (status)
+        return status;
+    struct vulkan_batch *batch = stream->spare;
+    if (batch) {
+        stream->spare = batch->next;
+        stream->spare_count--;
+        batch->next = NULL;
+        *out = batch;
+        return GPUMEM_OK;
+    }
+    batch = calloc(1, sizeof *batch);
+    if (!batch)
+        return VULKAN_NO_HOST_MEMORY(device->services, "a batch of commands");
+    VkCommandBufferAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                        .commandPool = stream->pool,
+                                        .commandBufferCount = 1};
+    status = VULKAN_CALL(device, vkAllocateCommandBuffers, device->handle, &info, &batch->commands);
+    if (status)
+        free(batch);
+    else
+        *out = batch;
+    return status;
+}
+
+/* Barriers are global, since a page can be reached through several buffers. */
+static void full_barrier(const struct vulkan_device *device, VkCommandBuffer commands)
+{
+    VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                               .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
+                               .dstAccessMask = VK_ACCESS_MEMORY_READ_BIT |
+                                                VK_ACCESS_MEMORY_WRITE_BIT |
+                                                VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT};
+    device->call.vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                                      VK_PIPELINE_STAGE_ALL_COMMANDS_BIT |
+                                          VK_PIPELINE_STAGE_HOST_BIT,
+                                      0, 1, &barrier, 0, NULL, 0, NULL);
+}
+
+static void transfer_barrier(const struct vulkan_device *device, VkCommandBuffer commands)
+{
+    VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                               .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
+                               .dstAccessMask =
+                                   VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT};
+    device->call.vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                                      VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 1, &barrier, 0, NULL, 0,
+                                      NULL);
+}
+
+static gpumem_status begin(struct vulkan_device *device, struct vulkan_batch *batch)
+{
+    if (batch->state != VULKAN_BATCH_EMPTY)
+        return GPUMEM_OK;
+    VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                     .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    gpumem_status status = VULKAN_CALL(device, vkBeginCommandBuffer, batch->commands, &info);
+    if (status)
+        return status;
+    batch->state = VULKAN_BATCH_RECORDING;
+    full_barrier(device, batch->commands);
+    return GPUMEM_OK;
+}
+
+/* Once commands are lost, no later signal could be true, and no retry can help. */
+static gpumem_status check_commands(const struct vulkan_stream *stream)
+{
+    if (!stream->lost_commands)
+        return GPUMEM_OK;
+    return VULKAN_FAIL(stream->device->services, GPUMEM_ERROR_DEVICE_LOST,
+                       "queued transfers were lost when vkEndCommandBuffer failed with %s",
+                       vulkan_result_name(stream->lost_commands));
+}
+
+static gpumem_status end(struct vulkan_stream *stream, struct vulkan_batch *batch)
+{
+    struct vulkan_device *device = stream->device;
+    gpumem_status status = begin(device, batch);
+    if (status || batch->state == VULKAN_BATCH_ENDED)
+        return status;
+    if (batch->command_count)
+        full_barrier(device, batch->commands);
+    VkResult result = device->call.vkEndCommandBuffer(batch->commands);
+    batch->state = result ? VULKAN_BATCH_EMPTY : VULKAN_BATCH_ENDED;
+    if (result && batch->command_count) {
+        stream->lost_commands = result;
+        return check_commands(stream);
+    }
+    return vulkan_check(device->services, "vkEndCommandBuffer", result);
+}
+
+/* What a batch's VkSubmitInfo points to. */
+struct description {
+    VkTimelineSemaphoreSubmitInfo values;
+    VkSemaphore semaphores[VULKAN_BATCH_WAITS];
+    uint64_t tickets[VULKAN_BATCH_WAITS];
+    VkPipelineStageFlags stages[VULKAN_BATCH_WAITS];
+};
+
+static VkSubmitInfo describe(const struct vulkan_stream *stream, const struct vulkan_batch *batch,
+                             bool signals, struct description *out)
+{
+    for (uint32_t i = 0; i < batch->wait_count; i++) {
+        out->semaphores[i] = batch->waits[i].semaphore->handle;
+        out->tickets[i] = batch->waits[i].ticket;
+        out->stages[i] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    }
+    out->values =
+        (VkTimelineSemaphoreSubmitInfo){.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                                        .waitSemaphoreValueCount = batch->wait_count,
+                                        .pWaitSemaphoreValues = out->tickets,
+                                        .signalSemaphoreValueCount = signals,
+                                        .pSignalSemaphoreValues = &batch->ticket};
+    return (VkSubmitInfo){.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .pNext = &out->values,
+                          .waitSemaphoreCount = batch->wait_count,
+                          .pWaitSemaphores = out->semaphores,
+                          .pWaitDstStageMask = out->stages,
+                          .commandBufferCount = 1,
+                          .pCommandBuffers = &batch->commands,
+                          .signalSemaphoreCount = signals,
+                          .pSignalSemaphores = &stream->semaphore->handle};
+}
+
+static void append(struct vulkan_stream *stream, struct vulkan_batch *batch)
+{
+    *(stream->newest ? &stream->newest->next : &stream->oldest) = batch;
+    stream->newest = batch;
+}
+
+/* Sends the held batch and, if there is a `closing` one, the application's in between. `infos` has
+ * those from its second place on. A refused submission changes nothing, and can be tried again. */
+static gpumem_status send(struct vulkan_stream *stream, VkSubmitInfo *infos, uint32_t count,
+                          struct vulkan_batch *closing, VkFence fence)
+{
+    struct description first;
+    struct description last;
+    stream->held->ticket = stream->submitted + 1;
+    infos[0] = describe(stream, stream->held, !closing, &first);
+    if (closing) {
+        closing->ticket = stream->held->ticket;
+        infos[count - 1] = describe(stream, closing, true, &last);
+    }
+    vulkan_queue_lock(stream->device, stream->queue);
+    gpumem_status status =
+        VULKAN_CALL(stream->device, vkQueueSubmit, stream->queue->handle, count, infos, fence);
+    vulkan_queue_unlock(stream->device, stream->queue);
+    if (status)
+        return status;
+    stream->submitted++;
+    append(stream, stream->held);
+    stream->held = NULL;
+    if (closing)
+        append(stream, closing);
+    return GPUMEM_OK;
+}
+
+static bool has_nothing_to_do(struct vulkan_device *device, const struct vulkan_batch *batch)
+{
+    if (batch->state != VULKAN_BATCH_EMPTY)
+        return false;
+    for (uint32_t i = 0; i < batch->wait_count; i++) {
+        uint64_t ticket = 0;
+        if (read_ticket(device, batch->waits[i].semaphore, &ticket) ||
+            ticket < batch->waits[i].ticket)
+            return false;
+    }
+    return true;
+}
+
+gpumem_status vulkan_batch_flush(struct vulkan_stream *stream)
+{
+    gpumem_status status = check_commands(stream);
+    if (status || !stream->held)
+        return status;
+    if (has_nothing_to_do(stream->device, stream->held)) {
+        recycle(stream, stream->held);
+        stream->held = NULL;
+        return GPUMEM_OK;
+    }
+    VkSubmitInfo info;
+    status = end(stream, stream->held);
+    return status ? status : send(stream, &info, 1, NULL, VK_NULL_HANDLE);
+}
+
+/* Makes sure of a held batch, which is a new one unless the present one `fits`. */
+static gpumem_status hold(struct vulkan_stream *stream, bool fits)
+{
+    gpumem_status status = fits ? check_commands(stream) : vulkan_batch_flush(stream);
+    return status || stream->held ? status : take(stream, &stream->held);
+}
+
+gpumem_status vulkan_batch_record(struct vulkan_stream *stream, uint64_t count, uint64_t bytes,
+                                  VkCommandBuffer *out)
+{
+    /* Flushing before a command and not after it means that a failure leaves it unrecorded. */
+    struct vulkan_batch *batch = stream->held;
+    gpumem_status status = hold(stream, batch && batch->state != VULKAN_BATCH_ENDED &&
+                                            batch->command_count < LONG_BATCH_COMMANDS &&
+                                            batch->bytes < LONG_BATCH_BYTES);
+    batch = stream->held;
+    if (!status)
+        status = begin(stream->device, batch);
+    if (status)
+        return status;
+    if (batch->command_count)
+        transfer_barrier(stream->device, batch->commands);
+    batch->command_count += count;
+    batch->bytes += bytes;
+    *out = batch->commands;
+    return GPUMEM_OK;
+}
+
+gpumem_status vulkan_batch_wait(struct vulkan_stream *stream, struct vulkan_wait wait)
+{
+    /* A batch waits before its first command, and earlier commands need not. */
+    struct vulkan_batch *batch = stream->held;
+    gpumem_status status = hold(stream, batch && batch->state == VULKAN_BATCH_EMPTY &&
+                                            batch->wait_count < VULKAN_BATCH_WAITS);
+    if (status)
+        return status;
+    batch = stream->held;
+    for (uint32_t i = 0; i < batch->wait_count; i++) {
+        if (batch->waits[i].semaphore == wait.semaphore) {
+            batch->waits[i].ticket = vulkan_most(batch->waits[i].ticket, wait.ticket);
+            return GPUMEM_OK;
+        }
+    }
+    atomic_fetch_add(&wait.semaphore->references, 1);
+    batch->waits[batch->wait_count++] = wait;
+    return GPUMEM_OK;
+}
+
+gpumem_status vulkan_batch_submit(struct vulkan_stream *stream, uint32_t count,
+                                  const VkSubmitInfo *submits, VkFence fence)
+{
+    VkSubmitInfo few[SUBMITS_ON_STACK];
+    uint32_t total = count + 2;
+    VkSubmitInfo *infos = total <= SUBMITS_ON_STACK ? few : calloc(total, sizeof *infos);
+    if (!infos)
+        return VULKAN_NO_HOST_MEMORY(stream->device->services, "a list of submissions");
+    if (count)
+        memcpy(infos + 1, submits, count * sizeof *submits);
+
+    struct vulkan_batch *closing = NULL;
+    gpumem_status status = hold(stream, true);
+    if (!status)
+        status = take(stream, &closing);
+    if (!status)
+        status = end(stream, closing);
+    if (!status)
+        status = end(stream, stream->held);
+    if (!status)
+        status = send(stream, infos, total, closing, fence);
+    if (status && closing)
+        recycle(stream, closing);
+    if (infos != few)
+        free(infos);
+    return status;
+}

@@ -1,0 +1,145 @@
+/* A Vulkan device, opened or wrapped, and the tables that its files provide. */
+#ifndef VULKAN_DEVICE_H
+#define VULKAN_DEVICE_H
+
+#include "physical.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define VULKAN_KINDS 4
+#define VULKAN_PAGE_UNIT (UINT64_C(2) << 20)
+
+#define VULKAN_CALL(device, function, ...)                                                         \
+    vulkan_check((device)->services, #function, (device)->call.function(__VA_ARGS__))
+
+struct vulkan_queue {
+    VkQueue handle;
+    pthread_mutex_t lock;
+    uint32_t stream_count; /* under the device's lock */
+};
+
+/* One vkAllocateMemory. */
+struct vulkan_memory {
+    VkDeviceMemory handle;
+    uint32_t type;
+    uint64_t size;
+};
+
+/* The state of a block or a range. */
+struct vulkan_buffer {
+    VkBuffer handle;
+    uint64_t size;
+    uint64_t address;
+    struct vulkan_memory memory; /* none behind a range */
+    uint64_t memory_offset;
+    struct vulkan_buffer *previous, *next;
+};
+
+struct vulkan_device {
+    const gpumem_services *services;
+    struct vulkan_instance instance;
+    struct vulkan_physical physical;
+    struct vulkan_functions call;
+    gpumem_vulkan_device native; /* with the application's lock callbacks, if it gave any */
+    VkDevice handle;
+    bool owned;
+
+    struct vulkan_queue *queues; /* in the order of native.queues */
+    uint32_t *stream_queues;     /* indexes of those that streams run on */
+    uint32_t stream_queue_count;
+    struct vulkan_queue *bind_queue; /* NULL if none can bind */
+    bool binds_share_queue;
+
+    VkBufferUsageFlags usage;
+    uint64_t alignment;
+    uint32_t types[VULKAN_KINDS];
+    uint32_t uniform_overflow_type;
+    struct vulkan_buffer *fill_bytes;
+
+    pthread_mutex_t lock; /* guards the following, and is held over no driver call */
+    struct vulkan_buffer *buffers;
+    uint64_t heap_used[VK_MAX_MEMORY_HEAPS];
+    uint32_t allocation_count;
+    uint64_t sparse_bytes;
+
+    pthread_mutex_t bind_lock; /* guards bind_fence; taken before a queue's lock */
+    VkFence bind_fence;        /* null if the device does not page */
+    uint32_t page_type;
+    uint64_t max_range;
+};
+
+static inline uint64_t vulkan_least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t vulkan_most(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* device.c. Makes a device over handles that were checked. Closing it destroys the VkDevice only
+ * once `owned` is set. */
+gpumem_status vulkan_device_create(const gpumem_services *services,
+                                   const struct vulkan_instance *instance,
+                                   const struct vulkan_physical *physical,
+                                   const gpumem_vulkan_device *native, struct vulkan_device **out);
+void vulkan_device_close(void *state);
+gpumem_status vulkan_device_get_native(void *state, gpumem_vulkan_device *out);
+void vulkan_queue_lock(struct vulkan_device *device, struct vulkan_queue *queue);
+void vulkan_queue_unlock(struct vulkan_device *device, struct vulkan_queue *queue);
+
+/* open.c and wrap.c */
+gpumem_status vulkan_count_devices(const gpumem_services *services, uint32_t *out);
+gpumem_status vulkan_describe_device(const gpumem_services *services, uint32_t index,
+                                     gpumem_device_info *out);
+gpumem_status vulkan_open_device(const gpumem_services *services, uint32_t index, void **out);
+gpumem_status vulkan_wrap_device(const gpumem_services *services, const void *native,
+                                 gpumem_device_info *info, void **out);
+
+/* memory.c */
+gpumem_status vulkan_memory_open(struct vulkan_device *device);
+void vulkan_memory_properties(void *state, gpumem_kind kind, gpumem_memory_properties *out);
+gpumem_status vulkan_memory_allocate(struct vulkan_device *device, uint32_t type, uint64_t size,
+                                     struct vulkan_memory *out);
+void vulkan_memory_free(struct vulkan_device *device, const struct vulkan_memory *memory);
+gpumem_status vulkan_memory_left(void *state, uint64_t *out);
+
+/* buffer.c */
+gpumem_status vulkan_buffer_probe(struct vulkan_device *device, uint64_t size,
+                                  VkBufferCreateFlags flags, VkMemoryRequirements *out);
+/* A buffer with memory of its own, or a sparse one with none. */
+gpumem_status vulkan_buffer_allocate(struct vulkan_device *device, uint32_t type, uint64_t size,
+                                     struct vulkan_buffer **out);
+gpumem_status vulkan_buffer_reserve(struct vulkan_device *device, uint64_t size,
+                                    VkBufferCreateFlags flags, struct vulkan_buffer **out);
+void vulkan_buffer_destroy(struct vulkan_device *device, struct vulkan_buffer *buffer);
+/* Whether the plugin made this buffer, and if so its size and address. */
+bool vulkan_buffer_find(struct vulkan_device *device, VkBuffer handle, uint64_t *size,
+                        uint64_t *address);
+
+static inline void vulkan_block_set(gpumem_block *block, struct vulkan_buffer *buffer)
+{
+    block->handle = (uint64_t)buffer->handle;
+    block->address = buffer->address;
+    block->state = buffer;
+}
+
+/* storage.c. The host-visible controllers allocate and free in the same way. */
+gpumem_status vulkan_block_allocate(void *state, gpumem_block *block);
+void vulkan_block_free(void *state, gpumem_block *block);
+
+/* paging.c. A device that lacks what paging needs still opens, and uses plain blocks. */
+gpumem_status vulkan_paging_open(struct vulkan_device *device);
+
+/* transfers.c */
+gpumem_status vulkan_transfers_open(struct vulkan_device *device);
+
+extern const gpumem_controller vulkan_storage;
+extern const gpumem_controller vulkan_visible;
+extern const gpumem_paging vulkan_paging;
+extern const gpumem_queues vulkan_queues;
+
+#endif

@@ -1,0 +1,30 @@
+/* Physical devices: what each can do, and the order in which they are numbered. */
+#ifndef VULKAN_PHYSICAL_H
+#define VULKAN_PHYSICAL_H
+
+#include "functions.h"
+
+#define VULKAN_MAX_FAMILIES 32
+
+struct vulkan_physical {
+    VkPhysicalDevice handle;
+    const char *lacks; /* why gpumem cannot use it, or NULL; if set, only `properties` is known */
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    uint8_t uuid[VK_UUID_SIZE];
+    uint32_t features; /* the GPUMEM_VULKAN_ flags that it supports */
+    uint64_t max_allocation;
+    uint64_t max_buffer;
+    uint32_t family_count;
+    VkQueueFamilyProperties families[VULKAN_MAX_FAMILIES];
+};
+
+/* Usable devices come first, and among them hardware. The caller frees `*out`. */
+gpumem_status vulkan_physical_list(const gpumem_services *services,
+                                   const struct vulkan_instance *instance,
+                                   struct vulkan_physical **out, uint32_t *count);
+
+void vulkan_physical_describe(const struct vulkan_physical *physical, uint32_t features,
+                              gpumem_device_info *out);
+
+#endif

@@ -1,0 +1,93 @@
+/* A stream: batches of commands on one VkQueue, and a timeline semaphore that counts them.
+ *
+ * The semaphore counts submissions, called tickets, and not the runtime's values. A signal only
+ * notes which ticket its value stands for, so that it costs no submission if nothing is held back.
+ *
+ * Every batch begins and ends with a full barrier, and a stream never changes its queue. That is
+ * what orders one submission after another, and makes each one's writes visible to the host. */
+#ifndef VULKAN_STREAM_H
+#define VULKAN_STREAM_H
+
+#include "device.h"
+
+#define VULKAN_BATCH_WAITS 8
+
+/* Outlives its stream while another stream's batch waits for it. */
+struct vulkan_semaphore {
+    VkSemaphore handle;
+    atomic_uint references;
+};
+
+struct vulkan_wait {
+    struct vulkan_semaphore *semaphore;
+    uint64_t ticket;
+};
+
+enum vulkan_batch_state {
+    VULKAN_BATCH_EMPTY, /* it may have waits */
+    VULKAN_BATCH_RECORDING,
+    VULKAN_BATCH_ENDED /* a held batch stays so if its submission was refused */
+};
+
+struct vulkan_batch {
+    struct vulkan_batch *next;
+    VkCommandBuffer commands;
+    enum vulkan_batch_state state;
+    uint64_t command_count;
+    uint64_t bytes;
+    uint32_t wait_count;
+    struct vulkan_wait waits[VULKAN_BATCH_WAITS];
+    uint64_t ticket; /* set when it is submitted */
+    uint64_t value;  /* the highest of the runtime's values that it completes, or 0 */
+};
+
+struct vulkan_stream {
+    struct vulkan_device *device;
+    struct vulkan_queue *queue;
+    struct vulkan_semaphore *semaphore;
+    bool retired; /* under the device's lock */
+
+    pthread_mutex_t lock; /* guards the rest; taken before the queue's, and never two at once */
+    VkCommandPool pool;
+    struct vulkan_batch *held;
+    struct vulkan_batch *oldest, *newest; /* submitted, and not yet seen to complete */
+    struct vulkan_batch *spare;
+    uint32_t spare_count;
+    uint64_t submitted, completed; /* tickets */
+    uint64_t reached;              /* the runtime's value */
+    VkResult lost_commands;        /* why accepted commands will never run, or VK_SUCCESS */
+};
+
+void vulkan_semaphore_release(struct vulkan_device *device, struct vulkan_semaphore *semaphore);
+
+/* batch.c. All of these hold the stream's lock. */
+
+/* A command buffer for `count` transfers of `bytes` in all, which see all earlier work. */
+gpumem_status vulkan_batch_record(struct vulkan_stream *stream, uint64_t count, uint64_t bytes,
+                                  VkCommandBuffer *out);
+/* Holds later work back. On success the batch has a reference of its own to the semaphore. */
+gpumem_status vulkan_batch_wait(struct vulkan_stream *stream, struct vulkan_wait wait);
+gpumem_status vulkan_batch_flush(struct vulkan_stream *stream);
+/* Submits what is held and then the application's batches, all or none. */
+gpumem_status vulkan_batch_submit(struct vulkan_stream *stream, uint32_t count,
+                                  const VkSubmitInfo *submits, VkFence fence);
+/* Recycles batches up to a ticket that has completed, or as far as the semaphore has got. */
+void vulkan_batch_complete(struct vulkan_stream *stream, uint64_t ticket);
+gpumem_status vulkan_batch_poll(struct vulkan_stream *stream);
+/* Nothing is running. */
+void vulkan_batch_free_all(struct vulkan_stream *stream);
+
+/* queues.c: the application's side. */
+gpumem_status vulkan_stream_submit(void *state, uint32_t count, const VkSubmitInfo *submits,
+                                   VkFence fence);
+gpumem_status vulkan_stream_fence_semaphore(void *state, uint64_t fence_value,
+                                            VkSemaphore *semaphore, uint64_t *value);
+
+/* transfers.c */
+gpumem_status vulkan_copy(void *queue, const gpumem_block *to, uint64_t to_offset,
+                          const gpumem_block *from, uint64_t from_offset, uint64_t size);
+gpumem_status vulkan_copy_2d(void *queue, const gpumem_copy_2d *copy);
+gpumem_status vulkan_fill(void *queue, const gpumem_block *block, uint64_t offset, uint8_t byte,
+                          uint64_t size);
+
+#endif
