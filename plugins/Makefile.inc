@@ -23,6 +23,7 @@ common_plugin_sources = \
 	plugins/common/queue.h \
 	plugins/common/queues.c \
 	plugins/common/storage.c \
+	plugins/common/symbols.c plugins/common/symbols.h \
 	plugins/common/timeline.c \
 	plugins/common/transfers.c \
 	plugins/common/visible.c

@@ -1,5 +1,15 @@
-/* Entering a device, and reporting what its driver answered. */
+/* A device's settings, entering it, and reporting what its driver answered. */
 #include "device.h"
+
+const gpumem_plugin_setting gpu_settings[] = {
+    {"peer_access", GPUMEM_SETTING_SWITCH, "off"},
+    {NULL, GPUMEM_SETTING_TEXT, NULL},
+};
+
+bool gpu_wants_peer_access(const gpumem_services *services)
+{
+    return services->setting_number(services, "peer_access") != 0;
+}
 
 gpumem_status gpu_check(const gpumem_services *services, const struct gpu_driver *driver,
                         struct gpu_result result)

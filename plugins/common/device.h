@@ -8,12 +8,14 @@
 
 #define GPU_ALIGNMENT UINT64_C(256)
 
+/* Drivers take memory in pieces of this size, and pack smaller allocations into them. */
+#define GPU_BLOCK_UNIT (UINT64_C(2) << 20)
+
 /* A plugin's own device begins with this, and fills it in. */
 struct gpu_device {
     const gpumem_services *services;
     const struct gpu_driver *driver;
     int ordinal;
-    uint64_t block_unit;
     uint64_t page_unit; /* 0 without virtual memory */
     bool paging_opt_in;
     uint64_t max_pitch; /* of a copy of rows */
@@ -23,6 +25,11 @@ extern const gpumem_controller gpu_storage;
 extern const gpumem_controller gpu_visible; /* staging, uniform and pinned */
 extern const gpumem_paging gpu_paging;
 extern const gpumem_queues gpu_queues;
+/* Without write and read, for a driver whose copies of pageable memory are unfit for them. */
+extern const gpumem_queues gpu_staged_queues;
+
+extern const gpumem_plugin_setting gpu_settings[];
+bool gpu_wants_peer_access(const gpumem_services *services);
 
 gpumem_status gpu_free_memory(void *device, uint64_t *out);
 

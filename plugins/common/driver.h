@@ -16,6 +16,17 @@ struct gpu_result {
     const char *call; /* the driver function that gave it */
 };
 
+/* What a query of unfinished work answers, in CUDA and in HIP. */
+#define GPU_NOT_READY 600
+
+static inline struct gpu_result gpu_readiness(struct gpu_result result, bool *ready)
+{
+    *ready = result.code == 0;
+    if (result.code == GPU_NOT_READY)
+        result.code = 0;
+    return result;
+}
+
 struct gpu_location {
     enum {
         GPU_PAGEABLE, /* or anything else that the driver does not know */
@@ -66,6 +77,7 @@ struct gpu_driver {
     void *legacy_stream; /* the handle to use for the default stream */
     struct gpu_result (*create_stream)(void **stream); /* not ordered with the legacy stream */
     struct gpu_result (*destroy_stream)(void *stream);
+    bool destroys_busy_streams; /* without waiting, and their work and events go on */
     struct gpu_result (*query_stream)(void *stream, bool *idle);
     struct gpu_result (*synchronize_stream)(void *stream);
     /* Optional. */
@@ -78,7 +90,7 @@ struct gpu_driver {
     struct gpu_result (*synchronize_event)(void *event);
     struct gpu_result (*wait_event)(void *stream, void *event);
 
-    /* A pageable source has been read on return. */
+    /* For gpu_queues, a pageable source has been read on return. */
     struct gpu_result (*copy)(void *stream, uint64_t to, uint64_t from, uint64_t size);
     struct gpu_result (*copy_rows)(void *stream, const struct gpu_rows *rows);
     struct gpu_result (*fill)(void *stream, uint64_t address, uint8_t byte, uint64_t size);

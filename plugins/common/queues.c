@@ -62,10 +62,8 @@ static gpumem_status no_memory(const struct gpu_device *device)
     return device->services->fail(GPUMEM_ERROR_OUT_OF_MEMORY, "no host memory for a queue");
 }
 
-/* The driver lets a destroyed stream finish its work, and its events stay good. */
-static void queue_retire(void *state)
+static void drop_stream(struct gpu_queue *queue)
 {
-    struct gpu_queue *queue = state;
     if (!queue->owns_stream)
         return;
     queue->owns_stream = false;
@@ -75,10 +73,17 @@ static void queue_retire(void *state)
     gpu_leave_with_warning(&scope);
 }
 
+static void queue_retire(void *state)
+{
+    struct gpu_queue *queue = state;
+    if (queue->device->driver->destroys_busy_streams)
+        drop_stream(queue);
+}
+
 static void queue_destroy(void *state)
 {
     struct gpu_queue *queue = state;
-    queue_retire(queue);
+    drop_stream(queue);
     gpu_timeline_destroy(&queue->timeline, queue->device);
     free(queue);
 }
@@ -114,8 +119,8 @@ static gpumem_status check_owner(const struct gpu_device *device, void *native)
     gpumem_status status = gpu_leave(&scope);
     if (status == GPUMEM_OK && !owns)
         return device->services->fail(GPUMEM_ERROR_INVALID_ARGUMENT,
-                                      "stream %p belongs to another context than the one that "
-                                      "gpumem uses on device %d",
+                                      "stream %p belongs to another context or device: gpumem uses "
+                                      "device %d here",
                                       native, device->ordinal);
     return status;
 }
@@ -154,22 +159,24 @@ static void *queue_native(void *state)
     return gpu_queue_stream(state);
 }
 
-const gpumem_queues gpu_queues = {
-    .struct_size = sizeof gpu_queues,
-    .create = queue_create,
-    .destroy = queue_destroy,
-    .signal = gpu_queue_signal,
-    .poll = gpu_queue_poll,
-    .wait = gpu_queue_wait,
-    .wait_queue = gpu_queue_wait_queue,
-    .copy = gpu_queue_copy,
-    .fill = gpu_queue_fill,
-    .copy_2d = gpu_queue_copy_2d,
-    .write = gpu_queue_write,
-    .read = gpu_queue_read,
-    .native = queue_native,
-    .wrap = queue_wrap,
-    .identify = queue_identify,
-    .retire = queue_retire,
-    .reaches = gpu_queue_reaches,
-};
+/* clang-format off */
+#define SHARED_ENTRIES \
+    .struct_size = sizeof(gpumem_queues), \
+    .create = queue_create, \
+    .destroy = queue_destroy, \
+    .signal = gpu_queue_signal, \
+    .poll = gpu_queue_poll, \
+    .wait = gpu_queue_wait, \
+    .wait_queue = gpu_queue_wait_queue, \
+    .copy = gpu_queue_copy, \
+    .fill = gpu_queue_fill, \
+    .copy_2d = gpu_queue_copy_2d, \
+    .native = queue_native, \
+    .wrap = queue_wrap, \
+    .identify = queue_identify, \
+    .retire = queue_retire, \
+    .reaches = gpu_queue_reaches
+/* clang-format on */
+
+const gpumem_queues gpu_queues = {SHARED_ENTRIES, .write = gpu_queue_write, .read = gpu_queue_read};
+const gpumem_queues gpu_staged_queues = {SHARED_ENTRIES};

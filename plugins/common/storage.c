@@ -10,7 +10,7 @@ static void storage_properties(void *state, gpumem_kind kind, gpumem_memory_prop
     out->flags =
         GPUMEM_MEMORY_PREFER_PITCHED | (device->paging_opt_in ? GPUMEM_MEMORY_PAGING_OPT_IN : 0);
     out->alignment = GPU_ALIGNMENT;
-    out->block_unit = device->block_unit;
+    out->block_unit = GPU_BLOCK_UNIT;
     out->page_unit = device->page_unit;
 }
 

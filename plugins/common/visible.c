@@ -12,13 +12,13 @@ struct visible_block {
 
 static void visible_properties(void *state, gpumem_kind kind, gpumem_memory_properties *out)
 {
-    const struct gpu_device *device = state;
     long pages = sysconf(_SC_PHYS_PAGES);
+    (void)state;
     (void)kind;
     out->capacity = pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
     out->flags = GPUMEM_MEMORY_PREFER_PITCHED;
     out->alignment = GPU_ALIGNMENT;
-    out->block_unit = device->block_unit;
+    out->block_unit = GPU_BLOCK_UNIT;
 }
 
 /* The driver faults its own allocation in by small pages on one thread. Huge pages that many

@@ -1,6 +1,8 @@
 /* The shared controllers' driver table, on the CUDA driver API. */
 #include "device.h"
 
+_Static_assert(CUDA_ERROR_NOT_READY == GPU_NOT_READY, "gpu_readiness knows the code");
+
 static const struct cuda_device *cuda_device_of(const struct gpu_device *device)
 {
     return (const struct cuda_device *)device;
@@ -161,14 +163,6 @@ static struct gpu_result unmap(uint64_t address, uint64_t size)
 
 /* ---- Streams and events ------------------------------------------------------------------ */
 
-static struct gpu_result readiness(struct gpu_result result, bool *ready)
-{
-    *ready = result.code == CUDA_SUCCESS;
-    if (result.code == CUDA_ERROR_NOT_READY)
-        result.code = CUDA_SUCCESS;
-    return result;
-}
-
 static struct gpu_result create_stream(void **out)
 {
     CUstream stream = NULL;
@@ -184,7 +178,7 @@ static struct gpu_result destroy_stream(void *stream)
 
 static struct gpu_result query_stream(void *stream, bool *idle)
 {
-    return readiness(CUDA_CALL(cuStreamQuery, stream), idle);
+    return gpu_readiness(CUDA_CALL(cuStreamQuery, stream), idle);
 }
 
 static struct gpu_result synchronize_stream(void *stream)
@@ -220,7 +214,7 @@ static struct gpu_result record_event(void *event, void *stream)
 
 static struct gpu_result query_event(void *event, bool *complete)
 {
-    return readiness(CUDA_CALL(cuEventQuery, event), complete);
+    return gpu_readiness(CUDA_CALL(cuEventQuery, event), complete);
 }
 
 static struct gpu_result synchronize_event(void *event)
@@ -283,6 +277,7 @@ const struct gpu_driver cuda_driver = {
     .unmap = unmap,
     .unmaps_runs = true,
     .legacy_stream = CU_STREAM_LEGACY,
+    .destroys_busy_streams = true,
     .create_stream = create_stream,
     .destroy_stream = destroy_stream,
     .query_stream = query_stream,

@@ -1,10 +1,10 @@
 /* Opens the CUDA driver's library. */
 #include "library.h"
 
-#include <dlfcn.h>
+#include "../common/symbols.h"
+
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 #define LIBRARY_NAME "libcuda.so.1"
 
@@ -16,13 +16,9 @@ static char load_message[512];
 static void load(void)
 {
 #define CUDA_SYMBOL(name, symbol, ...) {#symbol, offsetof(struct cuda_library, name)},
-    static const struct {
-        const char *name;
-        size_t offset;
-    } symbols[] = {CUDA_FUNCTIONS(CUDA_SYMBOL)};
+    static const struct gpu_symbol symbols[] = {CUDA_FUNCTIONS(CUDA_SYMBOL){NULL, 0}};
 
-    /* The driver starts threads and registers exit handlers, so it must never be unloaded. */
-    void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = dlopen(LIBRARY_NAME, GPU_LIBRARY_FLAGS);
     if (!library) {
         load_status = GPUMEM_ERROR_NOT_FOUND;
         (void)snprintf(load_message, sizeof load_message,
@@ -30,16 +26,12 @@ static void load(void)
                        dlerror());
         return;
     }
-    for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
-        void *function = dlsym(library, symbols[i].name);
-        if (!function) {
-            load_status = GPUMEM_ERROR_UNSUPPORTED;
-            (void)snprintf(load_message, sizeof load_message,
-                           LIBRARY_NAME " has no %s; a driver for CUDA 11.4 or later is needed",
-                           symbols[i].name);
-            return;
-        }
-        memcpy((char *)&cuda_library + symbols[i].offset, &function, sizeof function);
+    const char *missing = gpu_find_symbols(library, symbols, &cuda_library);
+    if (missing) {
+        load_status = GPUMEM_ERROR_UNSUPPORTED;
+        (void)snprintf(load_message, sizeof load_message,
+                       LIBRARY_NAME " has no %s; a driver for CUDA 11.4 or later is needed",
+                       missing);
     }
 }
 

@@ -6,14 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The driver takes memory in pieces of this size, and packs smaller allocations into them. */
-#define BLOCK_UNIT (UINT64_C(2) << 20)
-
-static const gpumem_plugin_setting settings[] = {
-    {"peer_access", GPUMEM_SETTING_SWITCH, "off"},
-    {NULL, GPUMEM_SETTING_TEXT, NULL},
-};
-
 static gpumem_status check(const gpumem_services *services, struct gpu_result result)
 {
     return gpu_check(services, &cuda_driver, result);
@@ -86,7 +78,6 @@ static gpumem_status read_limits(struct cuda_device *device)
         if (status != GPUMEM_OK)
             return status;
     }
-    common->block_unit = BLOCK_UNIT;
     common->page_unit = page_unit;
     common->max_pitch = (uint64_t)max_pitch;
     return check(common->services, result);
@@ -96,7 +87,7 @@ static gpumem_status read_limits(struct cuda_device *device)
 static gpumem_status list_access(struct cuda_device *device, int device_count)
 {
     const gpumem_services *services = device->common.services;
-    bool peers = services->setting_number(services, "peer_access") != 0;
+    bool peers = gpu_wants_peer_access(services);
     struct gpu_result result = {0};
     for (int ordinal = 0; result.code == CUDA_SUCCESS && ordinal < device_count; ordinal++) {
         int allowed = ordinal == device->common.ordinal;
@@ -207,7 +198,7 @@ const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
     static const gpumem_plugin plugin = {
         .struct_size = sizeof plugin,
         .abi_version = GPUMEM_PLUGIN_ABI_VERSION,
-        .settings = settings,
+        .settings = gpu_settings,
         .count_devices = count_devices,
         .describe_device = describe_device,
         .open_device = open_device,

@@ -1,0 +1,15 @@
+/* Fills a table of function pointers from a driver's library. */
+#include "symbols.h"
+
+#include <string.h>
+
+const char *gpu_find_symbols(void *library, const struct gpu_symbol *symbols, void *table)
+{
+    for (; symbols->name; symbols++) {
+        void *function = dlsym(library, symbols->name);
+        if (!function)
+            break;
+        memcpy((char *)table + symbols->offset, &function, sizeof function);
+    }
+    return symbols->name;
+}
