@@ -1,0 +1,290 @@
+/* The shared controllers' driver table, on the HIP runtime API. */
+#include "device.h"
+
+_Static_assert(hipErrorNotReady == GPU_NOT_READY, "gpu_readiness knows the code");
+
+/* What `enter` saves: the last error, above the device to go back to plus one, or 0 for none. */
+#define DEVICE_BITS 16
+#define DEVICE_MASK ((UINT32_C(1) << DEVICE_BITS) - 1)
+
+static void *pointer_to(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+static gpumem_status classify(int code)
+{
+#define HIP_CASE(name, value) case name:
+    switch (code) {
+        HIP_STICKY_ERRORS(HIP_CASE)
+        return GPUMEM_ERROR_DEVICE_LOST;
+    case hipErrorOutOfMemory:
+        return GPUMEM_ERROR_OUT_OF_MEMORY;
+    case hipErrorInvalidValue:
+    case hipErrorInvalidPitchValue:
+        return GPUMEM_ERROR_INVALID_ARGUMENT;
+    default:
+        return GPUMEM_ERROR_DRIVER;
+    }
+}
+
+static const char *error_name(int code)
+{
+    const char *name = hip_library.hipGetErrorName(code);
+    return name ? name : "an error that the runtime does not name";
+}
+
+static struct gpu_result enter(const struct gpu_device *device, uintptr_t *saved)
+{
+    hipError_t before = hip_library.hipPeekAtLastError();
+    int current = 0;
+    struct gpu_result result = HIP_CALL(hipGetDevice, &current);
+    *saved = (uintptr_t)before << DEVICE_BITS;
+    if (result.code == hipSuccess && current != device->ordinal) {
+        result = HIP_CALL(hipSetDevice, device->ordinal);
+        *saved |= (uintptr_t)current + 1;
+    }
+    if (result.code != hipSuccess)
+        hip_forget_own_error(before);
+    return result;
+}
+
+static void leave(uintptr_t saved)
+{
+    if (saved & DEVICE_MASK)
+        hip_library.hipSetDevice((int)(saved & DEVICE_MASK) - 1);
+    hip_forget_own_error((hipError_t)(saved >> DEVICE_BITS));
+}
+
+/* ---- Memory ---------------------------------------------------------------------------------- */
+
+static struct gpu_result allocate(uint64_t size, uint64_t *address)
+{
+    void *base = NULL;
+    struct gpu_result result = HIP_CALL(hipMalloc, &base, size);
+    *address = (uintptr_t)base;
+    return result;
+}
+
+static struct gpu_result free_device(uint64_t address)
+{
+    return HIP_CALL(hipFree, pointer_to(address));
+}
+
+/* Without the flag, coherence depends on the release and on HIP_HOST_COHERENT. Memory locked with
+ * hipHostRegister has no such flag, so the table offers no lock_host. */
+static struct gpu_result allocate_host(uint64_t size, void **pointer)
+{
+    return HIP_CALL(hipHostMalloc, pointer, size,
+                    hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent);
+}
+
+static struct gpu_result host_address(void *pointer, uint64_t *address)
+{
+    void *base = NULL;
+    struct gpu_result result = HIP_CALL(hipHostGetDevicePointer, &base, pointer, 0);
+    *address = (uintptr_t)base;
+    return result;
+}
+
+static struct gpu_result free_host(void *pointer)
+{
+    return HIP_CALL(hipHostFree, pointer);
+}
+
+static struct gpu_result free_memory(uint64_t *size)
+{
+    size_t available = 0;
+    size_t total = 0;
+    struct gpu_result result = HIP_CALL(hipMemGetInfo, &available, &total);
+    *size = available;
+    return result;
+}
+
+/* This call succeeds on memory that HIP does not know, and gives a negative ordinal. The memory
+ * type is no use: its values differ between releases, and to answer it ROCm 5 reads unknown memory
+ * as if it were a hipArray. */
+static struct gpu_result locate(uint64_t address, struct gpu_location *out)
+{
+    void *host = NULL;
+    hipPointer_attribute attributes[] = {HIP_POINTER_ATTRIBUTE_HOST_POINTER,
+                                         HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void *values[] = {&host, &out->ordinal};
+    out->ordinal = -1;
+    struct gpu_result result =
+        HIP_CALL(hipDrvPointerGetAttributes, 2, attributes, values, pointer_to(address));
+    if (out->ordinal < 0)
+        out->memory = GPU_PAGEABLE;
+    else
+        out->memory = host ? GPU_PAGE_LOCKED : GPU_DEVICE_MEMORY;
+    return result;
+}
+
+/* ---- Virtual memory -------------------------------------------------------------------------- */
+
+static struct gpu_result reserve(uint64_t size, uint64_t alignment, uint64_t *address)
+{
+    void *base = NULL;
+    struct gpu_result result = HIP_CALL(hipMemAddressReserve, &base, size, alignment, NULL, 0);
+    *address = (uintptr_t)base;
+    return result;
+}
+
+static struct gpu_result unreserve(uint64_t address, uint64_t size)
+{
+    return HIP_CALL(hipMemAddressFree, pointer_to(address), size);
+}
+
+static struct gpu_result create_page(const struct gpu_device *device, uint64_t size, uint64_t *page)
+{
+    hipMemAllocationProp properties = hip_page_properties(device->ordinal);
+    hipMemGenericAllocationHandle_t handle = NULL;
+    struct gpu_result result = HIP_CALL(hipMemCreate, &handle, size, &properties, 0);
+    *page = (uintptr_t)handle;
+    return result;
+}
+
+static struct gpu_result destroy_page(uint64_t page)
+{
+    return HIP_CALL(hipMemRelease, pointer_to(page));
+}
+
+static struct gpu_result map(uint64_t address, uint64_t size, uint64_t page)
+{
+    return HIP_CALL(hipMemMap, pointer_to(address), size, 0, pointer_to(page), 0);
+}
+
+static struct gpu_result grant_access(const struct gpu_device *common, uint64_t address,
+                                      uint64_t size)
+{
+    const struct hip_device *device = (const struct hip_device *)common;
+    return HIP_CALL(hipMemSetAccess, pointer_to(address), size, device->access,
+                    device->access_count);
+}
+
+static struct gpu_result unmap(uint64_t address, uint64_t size)
+{
+    return HIP_CALL(hipMemUnmap, pointer_to(address), size);
+}
+
+/* ---- Streams and events ---------------------------------------------------------------------- */
+
+static struct gpu_result create_stream(void **out)
+{
+    hipStream_t stream = NULL;
+    struct gpu_result result = HIP_CALL(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
+    *out = stream;
+    return result;
+}
+
+static struct gpu_result destroy_stream(void *stream)
+{
+    return HIP_CALL(hipStreamDestroy, stream);
+}
+
+static struct gpu_result query_stream(void *stream, bool *idle)
+{
+    return gpu_readiness(HIP_CALL(hipStreamQuery, stream), idle);
+}
+
+static struct gpu_result synchronize_stream(void *stream)
+{
+    return HIP_CALL(hipStreamSynchronize, stream);
+}
+
+/* ROCm 5.2 has no hipStreamGetDevice. */
+static struct gpu_result owns_stream(const struct gpu_device *device, void *stream, bool *owns)
+{
+    *owns = hip_library.hipGetStreamDeviceId(stream) == device->ordinal;
+    return (struct gpu_result){0};
+}
+
+static struct gpu_result create_event(void **out)
+{
+    hipEvent_t event = NULL;
+    struct gpu_result result = HIP_CALL(hipEventCreateWithFlags, &event, hipEventDisableTiming);
+    *out = event;
+    return result;
+}
+
+static struct gpu_result destroy_event(void *event)
+{
+    return HIP_CALL(hipEventDestroy, event);
+}
+
+static struct gpu_result record_event(void *event, void *stream)
+{
+    return HIP_CALL(hipEventRecord, event, stream);
+}
+
+static struct gpu_result query_event(void *event, bool *complete)
+{
+    return gpu_readiness(HIP_CALL(hipEventQuery, event), complete);
+}
+
+static struct gpu_result synchronize_event(void *event)
+{
+    return HIP_CALL(hipEventSynchronize, event);
+}
+
+static struct gpu_result wait_event(void *stream, void *event)
+{
+    return HIP_CALL(hipStreamWaitEvent, stream, event, 0);
+}
+
+/* ---- Transfers ------------------------------------------------------------------------------- */
+
+static struct gpu_result copy(void *stream, uint64_t to, uint64_t from, uint64_t size)
+{
+    return HIP_CALL(hipMemcpyAsync, pointer_to(to), pointer_to(from), size, hipMemcpyDefault,
+                    stream);
+}
+
+static struct gpu_result copy_rows(void *stream, const struct gpu_rows *rows)
+{
+    return HIP_CALL(hipMemcpy2DAsync, pointer_to(rows->to), rows->to_pitch, pointer_to(rows->from),
+                    rows->from_pitch, rows->width, rows->height, hipMemcpyDefault, stream);
+}
+
+static struct gpu_result fill(void *stream, uint64_t address, uint8_t byte, uint64_t size)
+{
+    return HIP_CALL(hipMemsetAsync, pointer_to(address), byte, size, stream);
+}
+
+const struct gpu_driver hip_driver = {
+    .classify = classify,
+    .error_name = error_name,
+    .enter = enter,
+    .leave = leave,
+    .allocate = allocate,
+    .free = free_device,
+    .allocate_host = allocate_host,
+    .host_address = host_address,
+    .free_host = free_host,
+    .free_memory = free_memory,
+    .locate = locate,
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .create_page = create_page,
+    .destroy_page = destroy_page,
+    .map = map,
+    .grant_access = grant_access,
+    .unmap = unmap,
+    .unmaps_runs = false,  /* hipMemUnmap lets go of the first page alone */
+    .legacy_stream = NULL, /* ROCm 5 has no hipStreamLegacy */
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .destroys_busy_streams = false,
+    .query_stream = query_stream,
+    .synchronize_stream = synchronize_stream,
+    .owns_stream = owns_stream,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record_event = record_event,
+    .query_event = query_event,
+    .synchronize_event = synchronize_event,
+    .wait_event = wait_event,
+    .copy = copy,
+    .copy_rows = copy_rows,
+    .fill = fill,
+};

@@ -1,0 +1,59 @@
+/* The part of the HIP runtime's binary interface that gpumem uses, so that it builds without ROCm.
+ * The names are HIP's, and a test compares each item with hip_runtime_api.h.
+ *
+ * hipDeviceProp_t, hipPointerAttribute_t, hipMemoryType and hipDeviceAttribute_t are left out on
+ * purpose: they change between releases. */
+#ifndef HIP_TYPES_H
+#define HIP_TYPES_H
+
+#include "symbols.h"
+
+#include <stddef.h>
+
+#define HIP_ENUMERATOR(name, value) name = (value),
+enum {
+    HIP_ERRORS(HIP_ENUMERATOR) HIP_STICKY_ERRORS(HIP_ENUMERATOR) HIP_CONSTANTS(HIP_ENUMERATOR)
+};
+
+#define hipStreamPerThread ((hipStream_t)2)
+
+/* hipRuntimeGetVersion gives the major release times this, plus the rest. */
+#define HIP_RELEASE_UNIT 10000000
+
+typedef int hipError_t;
+typedef int hipDevice_t;
+typedef int hipMemcpyKind;
+typedef int hipPointer_attribute;
+typedef int hipMemAllocationGranularity_flags;
+typedef struct ihipMemGenericAllocationHandle *hipMemGenericAllocationHandle_t;
+typedef struct ihipStream_t *hipStream_t;
+typedef struct ihipEvent_t *hipEvent_t;
+
+typedef struct {
+    char bytes[16];
+} hipUUID;
+
+typedef struct {
+    int type;
+    int id;
+} hipMemLocation;
+
+typedef struct {
+    hipMemLocation location;
+    int flags;
+} hipMemAccessDesc;
+
+/* ROCm 5.2 orders these members differently, so only this release and later ones are given it. */
+#define HIP_FIRST_PAGING_RELEASE 6
+typedef struct {
+    int type;
+    int requestedHandleType;
+    hipMemLocation location;
+    void *win32HandleMetaData;
+    unsigned char allocFlags[4];
+} hipMemAllocationProp;
+
+/* For HIP_FUNCTIONS. NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator. */
+#define HIP_FUNCTION_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
+
+#endif
