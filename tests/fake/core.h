@@ -55,6 +55,8 @@ enum fake_needs {
     FAKE_RELIABLE = 1 << 2 /* goes ahead on a lost device, and is failed only by name */
 };
 
+#define FAKE_RELEASES (FAKE_NEEDS_CONTEXT | FAKE_RELIABLE)
+
 /* Takes the lock, even when it fails, and counts the call. `name` is a literal. */
 enum fake_error fake_begin(const char *name, unsigned needs);
 enum fake_error fake_end(enum fake_error error);

@@ -9,8 +9,6 @@
 CUDA_FUNCTIONS(CUDA_DECLARE)
 CUDA_TEST_FUNCTIONS(CUDA_DECLARE)
 
-#define FAKE_RELEASES (FAKE_NEEDS_CONTEXT | FAKE_RELIABLE)
-
 /* Ends the call that fake_begin began. */
 CUresult fake_cuda_end(enum fake_error error);
 

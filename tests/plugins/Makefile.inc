@@ -32,7 +32,8 @@ tests_plugins_cuda_SOURCES = \
 	tests/plugins/cuda_header_facts.c tests/plugins/cuda_header_facts.h \
 	tests/plugins/cuda_header_test.c \
 	tests/plugins/cuda_stream_test.c \
-	tests/plugins/cuda_test.c
+	tests/plugins/cuda_test.c \
+	tests/plugins/facts.h
 tests_plugins_cuda_CPPFLAGS = $(TEST_CPPFLAGS) \
 	-idirafter $(NVCC:nvcc=)../include -idirafter /usr/local/cuda/include
 tests_plugins_cuda_CFLAGS = $(TEST_CFLAGS)

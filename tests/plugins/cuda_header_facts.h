@@ -4,20 +4,9 @@
 #define CUDA_HEADER_FACTS_H
 
 #include "../../plugins/cuda/symbols.h"
-
-#include <stddef.h>
-#include <stdint.h>
-
-struct fact {
-    const char *name; /* NULL ends a list */
-    uint64_t value;
-};
+#include "facts.h"
 
 /* clang-format off */
-#define FACT(expression) {#expression, (uint64_t)(expression)},
-#define CONSTANT_FACT(name, value) {#name, (uint64_t)(name)},
-#define FIELD_FACTS(type, field) FACT(offsetof(type, field)) FACT(sizeof(((type *)0)->field))
-
 #define CUDA_FACTS \
     CUDA_ERRORS(CONSTANT_FACT) CUDA_STICKY_ERRORS(CONSTANT_FACT) CUDA_CONSTANTS(CONSTANT_FACT) \
     FACT(CU_STREAM_LEGACY) FACT(CU_STREAM_PER_THREAD) \
@@ -35,7 +24,5 @@ struct fact {
     FIELD_FACTS(CUDA_MEMCPY2D, WidthInBytes) FIELD_FACTS(CUDA_MEMCPY2D, Height) \
     {NULL, 0}
 /* clang-format on */
-
-extern const struct fact own_facts[];
 
 #endif

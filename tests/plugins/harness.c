@@ -103,7 +103,17 @@ void load_plugin(void)
     *(void **)&entry = dlsym(library, "gpumem_plugin_entry");
     plugin = entry ? entry(&services) : NULL;
     cr_assert_not_null(plugin, "%s", message);
-    queues = plugin->queues;
+    static gpumem_queues table;
+    table = *plugin->queues;
+    if (backend_lend_transfers)
+        backend_lend_transfers(&table);
+    queues = &table;
+}
+
+void need_own_transfers(void)
+{
+    if (!plugin->queues->write)
+        cr_skip_test("%s leaves write and read to the runtime", backend_name);
 }
 
 void *open_device(uint32_t index)

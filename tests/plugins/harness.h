@@ -29,6 +29,8 @@ void backend_prepare(void);
 /* Keeps the queue busy until the gate is opened. */
 struct gate *backend_hold(void *queue);
 void backend_open_gate(struct gate *gate);
+/* Only where the plugin has no write and read: gives the tests some to look at memory with. */
+__attribute__((weak)) void backend_lend_transfers(gpumem_queues *table);
 /* Called with every device closed. */
 void backend_check_clean(void);
 
@@ -81,6 +83,9 @@ uint64_t page_unit(void);
 gpumem_block new_range(uint64_t size);
 gpumem_page new_page(uint64_t size);
 void destroy_pages(const gpumem_page *pages, size_t count);
+
+/* Skips the test if write and read are not the plugin's. */
+void need_own_transfers(void);
 
 void *new_queue(void);
 uint64_t poll_queue(void *queue);

@@ -28,6 +28,7 @@ DEVICE_TEST(transfer, fills_and_copies_between_all_kinds_at_odd_offsets)
 
 DEVICE_TEST(transfer, a_write_behind_held_work_has_read_its_source)
 {
+    need_own_transfers();
     void *queue = new_queue();
     gpumem_block block = new_block(GPUMEM_KIND_STORAGE, 2 * MIB);
     gpumem_block pinned = new_block(GPUMEM_KIND_PINNED, 2 * MIB);
@@ -51,6 +52,7 @@ DEVICE_TEST(transfer, a_write_behind_held_work_has_read_its_source)
 
 DEVICE_TEST(transfer, large_page_locked_memory_is_done_with_on_return)
 {
+    need_own_transfers();
     void *queue = new_queue();
     gpumem_block block = new_block(GPUMEM_KIND_STORAGE, 8 * MIB);
     gpumem_block pinned = new_block(GPUMEM_KIND_PINNED, block.size);

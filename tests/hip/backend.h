@@ -1,0 +1,20 @@
+/* The fake HIP runtime under the plugin harness. */
+#ifndef HIP_BACKEND_H
+#define HIP_BACKEND_H
+
+#include "../../plugins/hip/types.h"
+#include "fake/control.h"
+#include "plugins/harness.h"
+
+extern struct hip_functions {
+    HIP_FUNCTIONS(HIP_FUNCTION_POINTER)
+} hip;
+
+extern const struct fake_control *fake;
+
+#define HIP(name, ...) cr_assert_eq(hip.name(__VA_ARGS__), hipSuccess, #name " failed")
+
+/* Has the fake act as ROCm 5, 6 or 7. */
+void set_release(int release);
+
+#endif
