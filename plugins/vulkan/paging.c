@@ -79,6 +79,8 @@ static void refund_addresses(struct vulkan_device *device, uint64_t size)
     pthread_mutex_unlock(&device->lock);
 }
 
+/* Offsets in the range are whole pages, but Vulkan aligns its address only to a sparse block, and
+ * gives no way to ask for more. */
 static gpumem_status reserve(void *state, gpumem_block *range)
 {
     struct vulkan_device *device = state;
