@@ -149,7 +149,7 @@ static void unlock_for_application(void *device, VkQueue handle)
 gpumem_status vulkan_device_get_native(void *state, gpumem_vulkan_device *out)
 {
     struct vulkan_device *device = state;
-    if (!out || (out->struct_size != 0 && out->struct_size < sizeof *out))
+    if (!vulkan_is_device_struct(out))
         return VULKAN_FAIL(device->services, GPUMEM_ERROR_INVALID_ARGUMENT,
                            "out must be a gpumem_vulkan_device, with struct_size set to its size");
     *out = device->native;

@@ -80,6 +80,13 @@ static inline uint64_t vulkan_most(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* A struct_size that no later version could have was never set. */
+static inline bool vulkan_is_device_struct(const gpumem_vulkan_device *given)
+{
+    return given && (given->struct_size == 0 ||
+                     (given->struct_size >= sizeof *given && given->struct_size <= 4096));
+}
+
 /* device.c. Makes a device over handles that were checked. Closing it destroys the VkDevice only
  * once `owned` is set. */
 gpumem_status vulkan_device_create(const gpumem_services *services,

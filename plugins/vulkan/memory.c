@@ -26,6 +26,11 @@ static VkMemoryPropertyFlags flags_of(const struct vulkan_device *device, gpumem
     return device->physical.memory.memoryTypes[device->types[kind]].propertyFlags;
 }
 
+static uint32_t heap_of(const struct vulkan_device *device, uint32_t type)
+{
+    return device->physical.memory.memoryTypes[type].heapIndex;
+}
+
 gpumem_status vulkan_memory_open(struct vulkan_device *device)
 {
     const VkPhysicalDeviceMemoryProperties *memory = &device->physical.memory;
@@ -72,8 +77,12 @@ void vulkan_memory_properties(void *state, gpumem_kind kind, gpumem_memory_prope
         out->capacity = vulkan_most(
             out->capacity, vulkan_type_heap_size(&physical->memory, device->uniform_overflow_type));
     out->alignment = device->alignment;
+    const struct vulkan_memory *own = &device->fill_bytes->memory;
+    uint64_t room = out->capacity;
+    if (heap_of(device, own->type) == heap_of(device, device->types[kind]))
+        room -= own->size;
     out->max_block = vulkan_least(physical->max_allocation, physical->max_buffer);
-    out->max_block = vulkan_least(out->max_block, out->capacity) & ~(device->alignment - 1);
+    out->max_block = vulkan_least(out->max_block, room) & ~(device->alignment - 1);
     out->max_blocks =
         vulkan_most(1, limits->maxMemoryAllocationCount * allocation_shares[kind] / 16);
 
@@ -140,11 +149,6 @@ static void refund(struct vulkan_device *device, uint32_t heap, uint64_t size)
     device->heap_used[heap] -= size;
     device->allocation_count--;
     pthread_mutex_unlock(&device->lock);
-}
-
-static uint32_t heap_of(const struct vulkan_device *device, uint32_t type)
-{
-    return device->physical.memory.memoryTypes[type].heapIndex;
 }
 
 gpumem_status vulkan_memory_allocate(struct vulkan_device *device, uint32_t type, uint64_t size,

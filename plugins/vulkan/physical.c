@@ -50,8 +50,9 @@ static void read_limits(const struct vulkan_instance *instance, struct vulkan_ph
     instance->vkGetPhysicalDeviceProperties2(physical->handle, &all);
     memcpy(physical->uuid, identity.deviceUUID, sizeof physical->uuid);
     physical->max_allocation = allocations.maxMemoryAllocationSize;
-    /* A driver that states no limit on buffers is only trusted with what it can allocate. */
-    physical->max_buffer = buffers.maxBufferSize ? buffers.maxBufferSize : physical->max_allocation;
+    /* A driver from before this limit refuses in vkCreateBuffer, and the pool then asks for less.
+     */
+    physical->max_buffer = buffers.maxBufferSize ? buffers.maxBufferSize : UINT64_MAX;
 
     VkPhysicalDeviceMemoryProperties2 memory = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};

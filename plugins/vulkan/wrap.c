@@ -20,7 +20,7 @@ static const struct {
 static gpumem_status check_fields(const gpumem_services *services,
                                   const gpumem_vulkan_device *given)
 {
-    if (!given || (given->struct_size != 0 && given->struct_size < sizeof *given))
+    if (!vulkan_is_device_struct(given))
         return VULKAN_FAIL(services, GPUMEM_ERROR_INVALID_ARGUMENT,
                            "the vulkan backend wraps a gpumem_vulkan_device, with struct_size set "
                            "to its size");
