@@ -68,6 +68,12 @@ AS_CASE([$enable_vulkan],
     [AC_MSG_ERROR([--enable-vulkan takes yes, no or auto, not '$enable_vulkan'])])
 AM_CONDITIONAL([ENABLE_VULKAN], [test "$enable_vulkan" = yes])
 
+dnl The plugin opens the loader at run time, but the example and the benchmark link it.
+have_vulkan_loader=no
+AS_IF([test "$enable_vulkan" = yes],
+    [AC_CHECK_LIB([vulkan], [vkCreateInstance], [have_vulkan_loader=yes])])
+AM_CONDITIONAL([HAVE_VULKAN_LOADER], [test "$have_vulkan_loader" = yes])
+
 dnl ---- The command
 
 GPUMEM_LIBRARY([JANSSON], [jansson], [jansson.h], [jansson], [json_dumpf])

@@ -15,7 +15,7 @@ bench_scaling_SOURCES = bench/scaling.c
 bench_scaling_CPPFLAGS = $(TOOLS_CPPFLAGS)
 bench_scaling_LDADD = tools/libtrace.la $(LIBGPUMEM)
 
-if ENABLE_VULKAN
+if HAVE_VULKAN_LOADER
 noinst_PROGRAMS += bench/vulkan/transfers
 endif
 bench_vulkan_transfers_SOURCES = bench/vulkan/transfers.c \

@@ -1,6 +1,6 @@
 # The Vulkan example. The tarball carries its compiled shader, for machines without glslang.
 
-if ENABLE_VULKAN
+if HAVE_VULKAN_LOADER
 noinst_PROGRAMS += examples/vulkan/affine
 TESTS += examples/vulkan/affine_test.sh
 endif

@@ -46,7 +46,8 @@ GPUMEM_API gpumem_status gpumem_buffer_slice(gpumem_buffer *buffer, uint64_t off
 GPUMEM_API uint64_t gpumem_buffer_size(const gpumem_buffer *buffer);
 
 /* The device pointer that a kernel takes; it never changes. It is 0 for an allocation of size 0,
- * and on a backend without addresses, where calls that take or give an address are UNSUPPORTED. */
+ * for an import whose address the backend cannot tell, and on a backend without addresses, where
+ * calls that take or give an address are UNSUPPORTED. */
 GPUMEM_API uint64_t gpumem_buffer_address(const gpumem_buffer *buffer);
 
 /* The backend's handle for the memory (a base pointer, a VkBuffer) and the offset into it. */

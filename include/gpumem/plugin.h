@@ -130,7 +130,7 @@ typedef struct gpumem_controller {
                                 uint64_t size);
 
     /* Optional, storage only. The runtime has set `handle` to the application's own and `size` to
-     * the end of the part that it uses. The plugin sets `address` and `state`. */
+     * the end of the part that it uses. The plugin sets `state`, and `address` if it can tell. */
     gpumem_status (*import)(void *device, gpumem_block *block);
     /* Optional. Undoes import and leaves the memory to its owner. */
     void (*forget)(void *device, gpumem_block *block);
@@ -147,7 +147,7 @@ typedef struct gpumem_page {
  * the same time, and the same bytes in stream order. No entry waits for queued work. */
 typedef struct gpumem_paging {
     size_t struct_size;
-    /* An address range with nothing behind it, aligned to page_unit. When this fails the runtime
+    /* An address range with nothing behind it, aligned as any block is. When this fails the runtime
      * asks for less, and in the end uses plain blocks. */
     gpumem_status (*reserve)(void *device, gpumem_block *range);
     /* Nothing is mapped in the range. */

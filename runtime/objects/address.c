@@ -36,6 +36,9 @@ gpumem_status gpumem_buffer_leak(gpumem_buffer *buffer, uint64_t *address)
     gpumem_status status = check_addresses(device_of(buffer->lane), __func__);
     if (status)
         return status;
+    if (!buffer_has_address(buffer))
+        return FAIL(GPUMEM_ERROR_UNSUPPORTED,
+                    "cannot leak an imported buffer whose address the backend does not know");
     if (!gpumem_buffer_is_unique(buffer))
         return FAIL(
             GPUMEM_ERROR_BAD_STATE,

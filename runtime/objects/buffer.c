@@ -199,7 +199,7 @@ uint64_t gpumem_buffer_size(const gpumem_buffer *buffer)
 
 uint64_t gpumem_buffer_address(const gpumem_buffer *buffer)
 {
-    if (!buffer || !buffer->lane->has_addresses)
+    if (!buffer || !buffer_has_address(buffer))
         return 0;
     buffer_expose(buffer);
     return buffer->address;

@@ -22,6 +22,14 @@ static inline block *buffer_block(const range *buffer)
     return block_of(buffer->lane->pool, buffer);
 }
 
+/* False also for an import whose address its backend cannot tell. */
+static inline bool buffer_has_address(const range *buffer)
+{
+    return buffer->lane->has_addresses &&
+           (buffer->state == RANGE_LIVE || buffer->state == RANGE_EMPTY ||
+            buffer_block(buffer)->native.address);
+}
+
 static inline uint64_t buffer_offset(const range *buffer)
 {
     return buffer->address - buffer_block(buffer)->native.address;

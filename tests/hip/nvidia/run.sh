@@ -15,7 +15,8 @@ solitary='limit/a_full_device*|visible/release_and_trim*|buffer/huge_sizes*'
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-"${CC:-cc}" -std=gnu11 -O2 -fPIC -Wall -Werror=implicit-function-declaration \
+# HIP's headers name functions that CUDA 13 has dropped, which only a system header may do.
+C_INCLUDE_PATH=${CPATH:+$CPATH:}${C_INCLUDE_PATH:-$cuda/include} "${CC:-cc}" -std=gnu11 -O2 -fPIC -Wall -Werror=implicit-function-declaration \
     -D__HIP_PLATFORM_NVIDIA__ -isystem "$cuda/include" -c "$here/forward.c" -o "$work/forward.o" \
     2>"$work/compiler.log" || { cat "$work/compiler.log" >&2 && exit 1; }
 nm "$work/forward.o" | sed -n 's/.* T forward_\(.*\)/\1 = forward_\1;/p' >"$work/names.ld"
