@@ -51,7 +51,9 @@ HEAP_TEST(buffer, lives_until_its_last_reference_or_slice)
 HEAP_TEST(buffer, is_aligned_as_asked)
 {
     static const uint32_t flags[] = {0, GPUMEM_ALLOC_PERSISTENT, GPUMEM_ALLOC_DEDICATED};
-    static const uint64_t alignments[] = {0, 1, 512, 4 * KIB, 2 * MIB, 64 * MIB, GIB};
+    /* A block must have room for the padding too. */
+    uint64_t largest = info_of(rig).max_allocation > GIB ? GIB : GIB / 2;
+    const uint64_t alignments[] = {0, 1, 512, 4 * KIB, 2 * MIB, 64 * MIB, largest};
     for (size_t flag = 0; flag < COUNT(flags); flag++) {
         gpumem_buffer *buffers[COUNT(alignments)];
         for (size_t i = 0; i < COUNT(alignments); i++) {

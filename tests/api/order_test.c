@@ -73,6 +73,7 @@ HEAP_TEST(order, a_repeated_native_handle_is_another_stream)
 
 HEAP_TEST(order, readers_on_other_streams_see_the_old_bytes)
 {
+    need_queues(3);
     for (int tight = 0; tight < 2; tight++) {
         gpumem_stream *readers[] = {new_stream(rig), new_stream(rig)};
         gpumem_buffer *copies[] = {TAKE(readers[0], 4 * MIB), TAKE(readers[1], 4 * MIB)};

@@ -55,6 +55,7 @@ PLAIN_TEST(pressure, requests_that_fit_are_served_whatever_other_threads_do)
 
 PLAIN_TEST(pressure, the_host_waits_only_for_as_many_releases_as_it_takes)
 {
+    need_queues(2);
     rig own = rig_open("auto", "[pinned]\nbudget = 16M\n");
     gpumem_stream *other = new_stream(&own);
     gpumem_buffer *large = TAKE_WITH(own.stream, 14 * MIB, .kind = GPUMEM_KIND_PINNED);

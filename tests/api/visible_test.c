@@ -77,16 +77,19 @@ PLAIN_TEST(visible, uniforms_come_round_only_after_their_work_and_a_kept_one_nev
 
 PLAIN_TEST(visible, pinned_memory_comes_at_exact_sizes_and_warm_without_the_driver)
 {
-    static const uint64_t sizes[] = {GIB + 1, 5 * MIB + 3, 4097, 17, 1};
     rig rig = rig_open("auto", "");
+    gpumem_pool_info pool = {.struct_size = sizeof pool};
+    MUST(gpumem_device_pool_info(rig.device, GPUMEM_KIND_PINNED, &pool));
+    const uint64_t large = pool.max_allocation > GIB ? GIB : GIB / 2;
+    const uint64_t sizes[] = {large + 1, 5 * MIB + 3, 4097, 17, 1};
     for (size_t i = 0; i < COUNT(sizes); i++) {
         gpumem_buffer *buffer = TAKE_WITH(rig.stream, sizes[i], .kind = GPUMEM_KIND_PINNED);
         gpumem_buffer *ends[] = {SLICE(buffer, 0, 1), SLICE(buffer, sizes[i] - 1, 1)};
         gpumem_stats stats = stats_of(&rig, GPUMEM_KIND_PINNED);
         EQUAL(stats.live_bytes, sizes[i]);
-        BETWEEN(stats.reserved_bytes, GIB + 1, GIB + GIB / 100);
+        BETWEEN(stats.reserved_bytes, large + 1, large + large / 100);
         if (fake)
-            BETWEEN(fake->usage(0).host_bytes, GIB + 1, GIB + GIB / 100);
+            BETWEEN(fake->usage(0).host_bytes, large + 1, large + large / 100);
         EQUAL((uintptr_t)MAP(ends[0]) % 16, 0);
         *MAP(ends[1]) = 42;
         HOLDS(rig.stream, ends[1], 42);

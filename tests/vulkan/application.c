@@ -49,6 +49,9 @@ static void choose_device(application *self)
         if (self->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU)
             break;
     }
+    const char *real = getenv("GPUMEM_TEST_GPU");
+    if (real && strcmp(real, "1") == 0)
+        vulkan_need(self->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU, "a real GPU");
     vk.GetPhysicalDeviceMemoryProperties(self->native.physical_device, &self->memory);
 }
 
@@ -203,12 +206,6 @@ VkSemaphore timeline_create(VkDevice device)
     VkSemaphore made = VK_NULL_HANDLE;
     VULKAN(CreateSemaphore, device, &info, NULL, &made);
     return made;
-}
-
-void timeline_signal(VkDevice device, VkSemaphore semaphore, uint64_t value)
-{
-    VkSemaphoreSignalInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, NULL, semaphore, value};
-    VULKAN(SignalSemaphore, device, &info);
 }
 
 gpumem_status stream_await(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value)

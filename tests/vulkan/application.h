@@ -40,6 +40,7 @@
     F(GetPhysicalDeviceMemoryProperties)                                                           \
     F(GetPhysicalDeviceProperties)                                                                 \
     F(GetPhysicalDeviceQueueFamilyProperties)                                                      \
+    F(GetSemaphoreCounterValue)                                                                    \
     F(MapMemory)                                                                                   \
     F(QueueBindSparse)                                                                             \
     F(QueueSubmit)                                                                                 \

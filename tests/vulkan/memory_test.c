@@ -159,7 +159,9 @@ static gpumem_buffer *take_or_be_told_the_limit(const rig *rig, uint64_t size)
 
 HEAP_TEST(memory, sizes_around_each_limit_work_to_the_last_byte_or_name_it)
 {
-    uint64_t limit = LEAST(info_of(rig).max_allocation, 5 * GIB);
+    /* Transfers need staging memory, which may come from the same heap. */
+    gpumem_device_info info = info_of(rig);
+    uint64_t limit = LEAST(LEAST(info.max_allocation, 5 * GIB), info.total_bytes - 64 * MIB);
     const uint64_t sizes[] = {GIB + 1,     2 * GIB - 1, 2 * GIB + 1, 4 * GIB - 1,
                               4 * GIB + 1, limit,       limit + 1,   UINT64_MAX};
     for (size_t i = 0; i < COUNT(sizes); i++) {

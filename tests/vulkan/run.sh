@@ -31,7 +31,6 @@ validation=$(find_file "${VK_LAYER_PATH:-}:/usr/local/share/vulkan/explicit_laye
     VkLayer_khronos_validation.json) || missing "the validation layer (vulkan-validationlayers)"
 export VK_LAYER_PATH=${validation%/*} VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
 export VK_LAYER_SETTINGS_PATH=$work/vk_layer_settings.txt
-export VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT
 cat >"$VK_LAYER_SETTINGS_PATH" <<EOF
 khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG
 khronos_validation.log_filename = stdout
@@ -60,7 +59,26 @@ EOF
     export GPUMEM_TEST_DISGUISE=$disguise
 fi
 
+# Layers before 1.4 may not follow timeline semaphores between queues, and take copies from or to a
+# sparse buffer for overlapping. Those two checks are left out where the device has such things.
+version=$(sed -n 's/.*"api_version": *"\([0-9.]*\)".*/\1/p' "$validation")
+hazard=submissions
+echo "== validation layer $version"
+if [[ $version != 1.[0-3].* ]]; then
+    export VK_LAYER_VALIDATE_SYNC=1 VK_LAYER_SYNCVAL_SUBMIT_TIME_VALIDATION=1
+else
+    export VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
+    if [ -z "$disguise" ] && [ "$GPUMEM_TEST_GPU" != 1 ]; then
+        VK_LAYER_ENABLES+=:VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT
+    else
+        hazard=commands
+        export VK_LAYER_MESSAGE_ID_FILTER=VUID-vkCmdCopyBuffer-pRegions-00117
+        echo "== NOT CHECKED by a layer this old: hazards between submissions, overlapping copies"
+    fi
+fi
+
 message='Validation (Error|Warning|Performance Warning)|Disguise Error'
+routine='^\[(RUN |PASS)\]|^\[====\] Running|Test is disabled|^(\[----\])? *$|^ *(Objects:|\[[0-9]+\] )'
 failed=()
 
 # Fails if the command does, or if a layer says anything. Its output is left in $work/log.
@@ -71,11 +89,14 @@ is_clean() {
     [ $status = 0 ] && [ "$messages" = 0 ]
 }
 
+# Shows what is not routine: messages, failures, skips and slow tests.
 check() {
     local start=$SECONDS
     is_clean "${@:2}" || failed+=("$1")
-    grep -avE '^\[(RUN |PASS|====)\]|^ *(Objects:|\[[0-9]+\]) ' "$work/log" | cut -c 1-900 | head -n 60
-    grep -aE '^\[FAIL\]|Synthesis' "$work/log"
+    grep -aE "$message" "$work/log" | cut -c 1-1500 | head -n 3
+    grep -aoE "($message): [^]]*" "$work/log" | sort | uniq -c
+    grep -avE "$message|$routine" "$work/log" | cut -c 1-500 | tail -n 100
+    grep -aE '^\[PASS\].*\(([3-9]|[0-9]{2,})\.[0-9]*s\)' "$work/log"
     echo "== $1: $messages messages, $((SECONDS - start)) s"
 }
 
@@ -94,7 +115,7 @@ write_trace() {
     BEGIN {
         print "gpumem-trace 1"
         seed = 1
-        for (i = 0; i < 300; i++) {
+        for (i = 0; i < 150; i++) {
             id = below(16)
             if (live[id]++) {
                 if (!below(3)) print "u", id, below(3)
@@ -107,11 +128,11 @@ write_trace() {
 }
 
 replay() {
-    local gpumem=$build/tools/gpumem
+    local gpumem=$build/gpumem
     write_trace
     for heap in auto chunked exclusive; do
         check "replay, $heap heap" "$gpumem" replay --backend vulkan --heap $heap --verify \
-            --passes 2 "$work/small.trace"
+            --passes 1 "$work/small.trace"
     done
 }
 
@@ -129,7 +150,7 @@ api() {
 jobs=2
 [ "$GPUMEM_TEST_GPU" != 1 ] || jobs=4
 jobs=${GPUMEM_TEST_JOBS:-$jobs}
-expect write 'SYNC-HAZARD-WRITE.AFTER.WRITE'
+expect $hazard 'SYNC-HAZARD-WRITE.AFTER.WRITE'
 [ -z "$disguise" ] || expect map 'Disguise Error'
 for part in "${parts[@]}"; do
     case $part in

@@ -2,6 +2,12 @@
 #include "vulkan/application.h"
 
 #include <string.h>
+#include <time.h>
+
+enum {
+    WAIT_SLICE_NS = 5 * 1000 * 1000,
+    LOCK_PATIENCE_S = 5
+};
 
 struct watch watch;
 _Thread_local VkQueue watch_locked_queue;
@@ -43,6 +49,50 @@ static void watch_FreeMemory(VkDevice device, VkDeviceMemory memory,
     watch.allocations -= memory != VK_NULL_HANDLE;
 }
 
+/* The validation layer corrupts its own records if the host signals a semaphore during another call
+ * on a timeline. So signals take this lock to write, and those calls take it to read. */
+static pthread_rwlock_t timelines = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+#define BETWEEN_SIGNALS(call) (pthread_rwlock_rdlock(&timelines), unlocking(call))
+
+static VkResult unlocking(VkResult result)
+{
+    pthread_rwlock_unlock(&timelines);
+    return result;
+}
+
+/* A driver may block a submission until this very signal, so the lock is not waited for for ever.
+ */
+void timeline_signal(VkDevice device, VkSemaphore semaphore, uint64_t value)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LOCK_PATIENCE_S;
+    bool locked = pthread_rwlock_timedwrlock(&timelines, &deadline) == 0;
+    VkSemaphoreSignalInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, NULL, semaphore, value};
+    VULKAN(SignalSemaphore, device, &info);
+    if (locked)
+        pthread_rwlock_unlock(&timelines);
+}
+
+static VkResult watch_GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore,
+                                               uint64_t *out)
+{
+    return BETWEEN_SIGNALS(vk.GetSemaphoreCounterValue(device, semaphore, out));
+}
+
+static VkResult watch_WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info,
+                                     uint64_t timeout_ns)
+{
+    for (;;) {
+        uint64_t slice = timeout_ns < WAIT_SLICE_NS ? timeout_ns : WAIT_SLICE_NS;
+        VkResult result = BETWEEN_SIGNALS(vk.WaitSemaphores(device, info, slice));
+        timeout_ns -= slice;
+        if (result != VK_TIMEOUT || !timeout_ns)
+            return result;
+    }
+}
+
 static VkQueue counted(VkQueue queue)
 {
     watch.queue_calls++;
@@ -53,13 +103,13 @@ static VkQueue counted(VkQueue queue)
 static VkResult watch_QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *submits,
                                   VkFence fence)
 {
-    return vk.QueueSubmit(counted(queue), count, submits, fence);
+    return BETWEEN_SIGNALS(vk.QueueSubmit(counted(queue), count, submits, fence));
 }
 
 static VkResult watch_QueueBindSparse(VkQueue queue, uint32_t count, const VkBindSparseInfo *infos,
                                       VkFence fence)
 {
-    return vk.QueueBindSparse(counted(queue), count, infos, fence);
+    return BETWEEN_SIGNALS(vk.QueueBindSparse(counted(queue), count, infos, fence));
 }
 
 static VkResult watch_QueueWaitIdle(VkQueue queue)
@@ -73,7 +123,10 @@ static PFN_vkVoidFunction watch_GetDeviceProcAddr(VkDevice device, const char *n
 #define OBJECT_ENTRIES(Type) ENTRY(Create##Type) ENTRY(Destroy##Type)
 #define CALLS(F)                                                                                   \
     F(AllocateMemory)                                                                              \
-    F(FreeMemory) F(GetDeviceProcAddr) F(QueueBindSparse) F(QueueSubmit) F(QueueWaitIdle)
+    F(FreeMemory)                                                                                  \
+    F(GetDeviceProcAddr)                                                                           \
+    F(GetSemaphoreCounterValue) F(WaitSemaphores) F(QueueBindSparse) F(QueueSubmit)                \
+        F(QueueWaitIdle)
 
 static PFN_vkVoidFunction watched(const char *name, PFN_vkVoidFunction otherwise)
 {

@@ -101,8 +101,8 @@ PLAIN_TEST(wrap, a_bad_struct_is_refused)
     REFUSED_WITH(INVALID_ARGUMENT, (native.queues = &foreign, native.queue_count = 1));
     REFUSED_WITH(INVALID_ARGUMENT, native.lock_queue = NULL);
     REFUSED_WITH(INVALID_ARGUMENT, native.unlock_queue = NULL);
-    REFUSED_WITH(UNSUPPORTED, native.features &= ~GPUMEM_VULKAN_TIMELINE_SEMAPHORE);
-    CONTAINS(gpumem_last_error(), "imeline");
+    REFUSED_WITH(INVALID_ARGUMENT, native.features &= ~GPUMEM_VULKAN_TIMELINE_SEMAPHORE);
+    CONTAINS(gpumem_last_error(), "TIMELINE_SEMAPHORE");
 }
 
 PLAIN_TEST(wrap, another_backends_objects_are_unsupported)

@@ -19,6 +19,8 @@ typedef struct buffer {
     uint64_t size; /* rounded up to the alignment */
     uint64_t address;
     bool wants_address;
+    const memory *bound;
+    uint64_t bound_at;
     char *range; /* NULL unless sparse */
     window *windows;
 } buffer;
@@ -140,8 +142,10 @@ static void check_binding(const buffer *self, const memory *bound, uint64_t offs
 VkResult disguised_BindBufferMemory(VkDevice device, VkBuffer handle, VkDeviceMemory bound,
                                     VkDeviceSize offset)
 {
-    const buffer *self = buffer_of(handle);
+    buffer *self = buffer_of(handle);
     check_binding(self, (memory *)bound, offset, self->size);
+    self->bound = (memory *)bound;
+    self->bound_at = offset;
     return below.BindBufferMemory(device, handle, ((memory *)bound)->real, offset);
 }
 
@@ -184,6 +188,15 @@ static VkBuffer locate(VkBuffer handle, uint64_t *offset, uint64_t *size)
     return handle;
 }
 
+static VkBuffer locate_target(VkBuffer handle, uint64_t *offset, uint64_t *size)
+{
+    const buffer *self = buffer_of(handle);
+    VkBuffer real = locate(handle, offset, size);
+    if (self->bound)
+        memory_make_stale(self->bound, self->bound_at + *offset, *size);
+    return real;
+}
+
 void disguised_CmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
                              const VkBufferCopy *regions)
 {
@@ -192,7 +205,7 @@ void disguised_CmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer t
             VkBufferCopy part = {whole->srcOffset + done, whole->dstOffset + done,
                                  whole->size - done};
             VkBuffer source = locate(from, &part.srcOffset, &part.size);
-            VkBuffer target = locate(to, &part.dstOffset, &part.size);
+            VkBuffer target = locate_target(to, &part.dstOffset, &part.size);
             below.CmdCopyBuffer(commands, source, target, 1, &part);
             done += part.size;
         }
@@ -206,7 +219,7 @@ void disguised_CmdFillBuffer(VkCommandBuffer commands, VkBuffer to, VkDeviceSize
     for (uint64_t done = 0; done < size;) {
         uint64_t at = offset + done;
         uint64_t part = size - done;
-        VkBuffer target = locate(to, &at, &part);
+        VkBuffer target = locate_target(to, &at, &part);
         below.CmdFillBuffer(commands, target, at, part, word);
         done += part;
     }
@@ -219,7 +232,7 @@ void disguised_CmdUpdateBuffer(VkCommandBuffer commands, VkBuffer to, VkDeviceSi
     for (uint64_t done = 0; done < size;) {
         uint64_t at = offset + done;
         uint64_t part = size - done;
-        VkBuffer target = locate(to, &at, &part);
+        VkBuffer target = locate_target(to, &at, &part);
         below.CmdUpdateBuffer(commands, target, at, part, (const char *)data + done);
         done += part;
     }

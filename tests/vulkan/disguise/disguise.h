@@ -16,6 +16,7 @@
 
 enum {
     ATOM = 256,
+    STALE = 0xFD,
     SPARSE_BLOCK = 64 * 1024,
     FAMILY_COUNT = 2,
     GENERAL_QUEUES = 16,
@@ -133,6 +134,9 @@ typedef struct memory {
 
 VkDeviceMemory memory_import(VkDevice device, void *bytes, uint64_t size);
 uint64_t memory_used(uint32_t heap);
+
+/* The device will write these bytes, so the host sees rubbish there until it invalidates them. */
+void memory_make_stale(const memory *self, uint64_t offset, uint64_t size);
 
 /* Under the lock. */
 void buffer_bind_sparse(VkBuffer handle, const VkSparseMemoryBind *bind);

@@ -119,6 +119,17 @@ void disguised_UnmapMemory(VkDevice device, VkDeviceMemory handle)
     self->mapped = false;
 }
 
+/* It also lets a flush notice that the host has stored the same bytes as it did before. */
+void memory_make_stale(const memory *self, uint64_t offset, uint64_t size)
+{
+    if (!self->shadow)
+        return;
+    pthread_mutex_lock(&layer_lock);
+    memset(self->shadow + offset, STALE, size);
+    memset(self->clean + offset, STALE, size);
+    pthread_mutex_unlock(&layer_lock);
+}
+
 /* As in a write-back cache, a flush stores the atoms that the host has changed, whole, and an
  * invalidation throws changes away. */
 static void synchronize(const VkMappedMemoryRange *range, bool flush)

@@ -51,13 +51,17 @@ VkResult disguised_EnumerateDeviceExtensionProperties(VkPhysicalDevice physical,
                                                       uint32_t *count, VkExtensionProperties *out)
 {
     (void)physical;
-    uint32_t offered = !layer && worn->has_budget;
-    if (out && *count < offered)
-        return VK_INCOMPLETE;
-    if (out && offered)
-        *out = (VkExtensionProperties){VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, 1};
-    *count = offered;
-    return VK_SUCCESS;
+    VkExtensionProperties all[2];
+    uint32_t offered = 0;
+    if (!layer && worn->has_budget)
+        all[offered++] = (VkExtensionProperties){VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, 1};
+    if (!layer && worn->has_sparse)
+        all[offered++] = (VkExtensionProperties){VK_KHR_MAINTENANCE_4_EXTENSION_NAME, 1};
+    if (!out || *count > offered)
+        *count = offered;
+    if (out)
+        memcpy(out, all, *count * sizeof *out);
+    return *count < offered ? VK_INCOMPLETE : VK_SUCCESS;
 }
 
 void disguised_GetPhysicalDeviceFeatures(VkPhysicalDevice physical, VkPhysicalDeviceFeatures *out)
@@ -118,6 +122,10 @@ void disguised_GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
         find_in_chain(out->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
     VkPhysicalDeviceVulkan11Properties *core =
         find_in_chain(out->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
+    VkPhysicalDeviceMaintenance4PropertiesKHR *buffers =
+        find_in_chain(out->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES_KHR);
+    if (buffers)
+        buffers->maxBufferSize = 1024 * GIB;
     if (alone)
         alone->maxMemoryAllocationSize = worn->largest_allocation;
     if (core)
