@@ -215,18 +215,33 @@ static void append(struct vulkan_stream *stream, struct vulkan_batch *batch)
     stream->newest = batch;
 }
 
+/* lavapipe still touches a batch's awaited semaphores after it has signalled, by when they may be
+ * destroyed. It finishes with one VkSubmitInfo before it starts on the next. */
+static bool must_signal_apart(const struct vulkan_stream *stream)
+{
+    return stream->held->wait_count &&
+           stream->device->physical.properties.vendorID == VK_VENDOR_ID_MESA;
+}
+
 /* Sends the held batch and, if there is a `closing` one, the application's in between. `infos` has
- * those from its second place on. A refused submission changes nothing, and can be tried again. */
+ * those from its second place on, and room for two at least. A refused submission changes nothing,
+ * and can be tried again. */
 static gpumem_status send(struct vulkan_stream *stream, VkSubmitInfo *infos, uint32_t count,
                           struct vulkan_batch *closing, VkFence fence)
 {
     struct description first;
     struct description last;
     stream->held->ticket = stream->submitted + 1;
-    infos[0] = describe(stream, stream->held, !closing, &first);
+    bool apart = closing || must_signal_apart(stream);
+    infos[0] = describe(stream, stream->held, !apart, &first);
     if (closing) {
         closing->ticket = stream->held->ticket;
         infos[count - 1] = describe(stream, closing, true, &last);
+    } else if (apart) {
+        infos[1] = describe(stream, stream->held, true, &last);
+        infos[1].waitSemaphoreCount = last.values.waitSemaphoreValueCount = 0;
+        infos[1].commandBufferCount = 0;
+        count = 2;
     }
     vulkan_queue_lock(stream->device, stream->queue);
     gpumem_status status =
@@ -265,9 +280,9 @@ gpumem_status vulkan_batch_flush(struct vulkan_stream *stream)
         stream->held = NULL;
         return GPUMEM_OK;
     }
-    VkSubmitInfo info;
+    VkSubmitInfo infos[2];
     status = end(stream, stream->held);
-    return status ? status : send(stream, &info, 1, NULL, VK_NULL_HANDLE);
+    return status ? status : send(stream, infos, 1, NULL, VK_NULL_HANDLE);
 }
 
 /* Makes sure of a held batch, which is a new one unless the present one `fits`. */
