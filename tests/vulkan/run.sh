@@ -39,6 +39,8 @@ EOF
 export GPUMEM_TEST_BACKEND=vulkan NODEVICE_SELECT=1 CRITERION_VERBOSITY_LEVEL=1
 export XDG_CACHE_HOME=$work XDG_RUNTIME_DIR=$work
 unset GPUMEM_TEST_DISGUISE
+# The driver and the layer leak, and are unloaded before a suppression could name them.
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
 
 if [ -n "$disguise" ] || [ "${GPUMEM_TEST_GPU:-}" != 1 ]; then
     VK_ICD_FILENAMES=$(find_file /usr/local/share/vulkan/icd.d:/usr/share/vulkan/icd.d \

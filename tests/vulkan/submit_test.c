@@ -6,6 +6,7 @@ static gpumem_vulkan_device native_of(const rig *rig)
 {
     gpumem_vulkan_device native = {.struct_size = sizeof native};
     MUST(gpumem_vulkan_get_device(rig->device, &native));
+    CHECK(native.queues);
     return native;
 }
 

@@ -125,8 +125,11 @@ static PFN_vkVoidFunction watch_GetDeviceProcAddr(VkDevice device, const char *n
     F(AllocateMemory)                                                                              \
     F(FreeMemory)                                                                                  \
     F(GetDeviceProcAddr)                                                                           \
-    F(GetSemaphoreCounterValue) F(WaitSemaphores) F(QueueBindSparse) F(QueueSubmit)                \
-        F(QueueWaitIdle)
+    F(GetSemaphoreCounterValue)                                                                    \
+    F(QueueBindSparse)                                                                             \
+    F(QueueSubmit)                                                                                 \
+    F(QueueWaitIdle)                                                                               \
+    F(WaitSemaphores)
 
 static PFN_vkVoidFunction watched(const char *name, PFN_vkVoidFunction otherwise)
 {
