@@ -90,7 +90,7 @@ unsigned backend_queue_count(void)
     return chosen->queue_count ? chosen->queue_count() : UINT_MAX;
 }
 
-gpumem_status backend_open(gpumem_runtime *runtime, gpumem_device **out)
+gpumem_status backend_open_device(gpumem_runtime *runtime, gpumem_device **out)
 {
     return chosen->device ? gpumem_device_wrap(runtime, chosen->name, chosen->device(), out)
                           : gpumem_device_open(runtime, chosen->name, out);

@@ -29,7 +29,7 @@ bool backend_has_paging(void);
 unsigned backend_queue_count(void);
 
 /* Device 0. Where gates need a device of the application's own, it wraps that. */
-gpumem_status backend_open(gpumem_runtime *runtime, gpumem_device **out);
+gpumem_status backend_open_device(gpumem_runtime *runtime, gpumem_device **out);
 
 /* After all handles are released: what the driver objected to or still holds, or NULL. */
 const char *backend_complaint(void);

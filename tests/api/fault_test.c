@@ -50,7 +50,7 @@ PLAIN_TEST(fault, refused_address_space_means_smaller_ranges_and_then_chunks)
     static const uint64_t limits[] = {GIB, 0};
     for (size_t limit = 0; limit < COUNT(limits); limit++) {
         fake->limit_reservations(limits[limit]);
-        rig rig = rig_open("auto", "");
+        rig rig = rig_open("paged", "");
         gpumem_buffer *buffers[6];
         for (size_t i = 0; i < COUNT(buffers); i++) {
             buffers[i] = TAKE(rig.stream, i < 4 ? 400 * MIB : i == 4 ? KIB : 2 * GIB);

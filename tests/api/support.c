@@ -87,7 +87,7 @@ static rig open_rig(const char *heap, const char *settings, bool by_name)
     current_heap = heap;
     MUST(gpumem_runtime_create(&options, &rig.runtime));
     MUST(by_name ? gpumem_device_open(rig.runtime, backend_name(), &rig.device)
-                 : backend_open(rig.runtime, &rig.device));
+                 : backend_open_device(rig.runtime, &rig.device));
     rig.stream = new_stream(&rig);
     return rig;
 }

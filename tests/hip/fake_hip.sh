@@ -3,7 +3,6 @@
 # the fake runtime. Each of them takes the paged heap as well as the chunked one.
 set -e
 export GPUMEM_TEST_BACKEND=hip GPUMEM_TEST_GPU=0
-# The one left out expects `heap = auto` to page, which it never does on HIP.
-"$BUILD_DIR/tests/api/test-api" --filter '!(fault/refused_address_space*)'
+"$BUILD_DIR/tests/api/test-api"
 "$BUILD_DIR/tests/pool/test-random"
 "$BUILD_DIR/tests/pool/stress"

@@ -82,11 +82,13 @@ fi
 message='Validation (Error|Warning|Performance Warning)|Disguise Error'
 routine='^\[(RUN |PASS)\]|^\[====\] Running|Test is disabled|^(\[----\])? *$|^ *(Objects:|\[[0-9]+\] )'
 failed=()
+ambient=
 
 # Fails if the command does, or if a layer says anything. Its output is left in $work/log.
 is_clean() {
     "$@" >"$work/log" 2>&1
     local status=$?
+    [ -z "$ambient" ] || sed -i "/$ambient/,+1d" "$work/log"
     messages=$(grep -acE "$message" "$work/log")
     [ $status = 0 ] && [ "$messages" = 0 ]
 }
@@ -153,6 +155,11 @@ jobs=2
 [ "$GPUMEM_TEST_GPU" != 1 ] || jobs=4
 jobs=${GPUMEM_TEST_JOBS:-$jobs}
 expect $hazard 'SYNC-HAZARD-WRITE.AFTER.WRITE'
+# With some drivers, creating any device draws this one. That program does not use gpumem.
+if grep -aq WARNING-vkGetDeviceProcAddr-device "$work/log"; then
+    ambient=WARNING-vkGetDeviceProcAddr-device
+    echo "== NOT COUNTED, since a program without gpumem gets it too: $ambient"
+fi
 [ -z "$disguise" ] || expect map 'Disguise Error'
 for part in "${parts[@]}"; do
     case $part in
