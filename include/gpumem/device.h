@@ -33,13 +33,15 @@ GPUMEM_API gpumem_status gpumem_device_open(gpumem_runtime *runtime, const char 
                                             gpumem_device **out);
 
 /* Manages a device that the application set up, with new pools on each call. The backend's header
- * says what `native` points to. */
+ * says what `native` points to. The release of its last handle, stream or buffer waits for queued
+ * work, and after that the application may destroy its own. */
 GPUMEM_API gpumem_status gpumem_device_wrap(gpumem_runtime *runtime, const char *backend,
                                             const void *native, gpumem_device **out);
 GPUMEM_API gpumem_device *gpumem_device_retain(gpumem_device *device);
 
 /* The device closes when no handle, stream or buffer of it is left, after its queued work. If this
- * is the last of those, it waits for that work; a stream's or buffer's release never does. */
+ * is the last of those, it waits for that work; a stream's or buffer's release does only on a
+ * wrapped device. */
 GPUMEM_API void gpumem_device_release(gpumem_device *device);
 
 GPUMEM_API gpumem_status gpumem_device_get_info(gpumem_device *device, gpumem_device_info *out);

@@ -26,7 +26,8 @@ GPUMEM_API void gpumem_stream_release(gpumem_stream *stream);
 /* The stream's device, not retained. */
 GPUMEM_API gpumem_device *gpumem_stream_device(const gpumem_stream *stream);
 
-/* The driver's handle, for the application's own launches. */
+/* The driver's handle, for the application's own launches. NULL on a backend where those go through
+ * gpumem, as on Vulkan. */
 GPUMEM_API void *gpumem_stream_native(const gpumem_stream *stream);
 
 /* The plugin's own object for the stream, to pass to its extension functions. */

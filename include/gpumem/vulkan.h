@@ -92,11 +92,16 @@ static inline gpumem_status gpumem_vulkan_submit(gpumem_stream *stream, uint32_t
 }
 
 /* A timeline semaphore and the value at which `fence` is complete, for other queues to wait for.
- * The semaphore lasts while the fence's stream is held. A zeroed fence has none, and is
- * INVALID_ARGUMENT. */
+ * The semaphore lasts while the fence's stream is held. A zeroed fence gives VK_NULL_HANDLE, as
+ * there is nothing to wait for. */
 static inline gpumem_status gpumem_vulkan_fence_semaphore(gpumem_fence fence,
                                                           VkSemaphore *semaphore, uint64_t *value)
 {
+    if (!fence.stream && !fence.value && semaphore && value) {
+        *semaphore = VK_NULL_HANDLE;
+        *value = 0;
+        return GPUMEM_OK;
+    }
     const gpumem_vulkan_extension *vulkan = gpumem_vulkan_table(gpumem_stream_device(fence.stream));
     if (!vulkan)
         return fence.stream ? GPUMEM_ERROR_UNSUPPORTED : GPUMEM_ERROR_INVALID_ARGUMENT;

@@ -35,7 +35,7 @@ static void recycle(struct vulkan_stream *stream, struct vulkan_batch *batch)
     stream->spare_count++;
 }
 
-void vulkan_batch_complete(struct vulkan_stream *stream, uint64_t ticket)
+static void complete(struct vulkan_stream *stream, uint64_t ticket)
 {
     while (stream->oldest && stream->oldest->ticket <= ticket) {
         struct vulkan_batch *batch = stream->oldest;
@@ -51,7 +51,13 @@ void vulkan_batch_complete(struct vulkan_stream *stream, uint64_t ticket)
 static gpumem_status read_ticket(struct vulkan_device *device,
                                  const struct vulkan_semaphore *semaphore, uint64_t *out)
 {
-    return VULKAN_CALL(device, vkGetSemaphoreCounterValue, device->handle, semaphore->handle, out);
+    gpumem_status status =
+        VULKAN_CALL(device, vkGetSemaphoreCounterValue, device->handle, semaphore->handle, out);
+    /* Some drivers release their waiters like this when the device hangs. */
+    if (!status && *out == UINT64_MAX)
+        return VULKAN_FAIL(device->services, GPUMEM_ERROR_DEVICE_LOST,
+                           "vkGetSemaphoreCounterValue gave UINT64_MAX, so the device was lost");
+    return status;
 }
 
 gpumem_status vulkan_batch_poll(struct vulkan_stream *stream)
@@ -60,19 +66,14 @@ gpumem_status vulkan_batch_poll(struct vulkan_stream *stream)
         return GPUMEM_OK;
     uint64_t ticket = 0;
     gpumem_status status = read_ticket(stream->device, stream->semaphore, &ticket);
-    if (status)
-        return status;
-    /* Some drivers release their waiters like this when the device hangs. */
-    if (ticket == UINT64_MAX)
-        return VULKAN_FAIL(stream->device->services, GPUMEM_ERROR_DEVICE_LOST,
-                           "vkGetSemaphoreCounterValue gave UINT64_MAX, so the device was lost");
-    vulkan_batch_complete(stream, ticket);
-    return GPUMEM_OK;
+    if (!status)
+        complete(stream, ticket);
+    return status;
 }
 
 void vulkan_batch_free_all(struct vulkan_stream *stream)
 {
-    vulkan_batch_complete(stream, UINT64_MAX);
+    complete(stream, UINT64_MAX);
     if (stream->held)
         recycle(stream, stream->held);
     while (stream->spare) {

@@ -149,10 +149,13 @@ static void unlock_for_application(void *device, VkQueue handle)
 gpumem_status vulkan_device_get_native(void *state, gpumem_vulkan_device *out)
 {
     struct vulkan_device *device = state;
-    if (!vulkan_is_device_struct(out))
+    size_t size = vulkan_device_struct_size(out);
+    if (!size)
         return VULKAN_FAIL(device->services, GPUMEM_ERROR_INVALID_ARGUMENT,
                            "out must be a gpumem_vulkan_device, with struct_size set to its size");
+    memset(out, 0, size);
     *out = device->native;
+    out->struct_size = size;
     if (!out->lock_queue) {
         out->lock_queue = lock_for_application;
         out->unlock_queue = unlock_for_application;

@@ -80,11 +80,17 @@ static inline uint64_t vulkan_most(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* A struct_size that no later version could have was never set. */
-static inline bool vulkan_is_device_struct(const gpumem_vulkan_device *given)
+/* The size of the application's struct, or 0 if it is none that any release could have. The struct
+ * has not grown yet: when it does, shorter ones down to this first size must be taken. */
+static inline size_t vulkan_device_struct_size(const gpumem_vulkan_device *given)
 {
-    return given && (given->struct_size == 0 ||
-                     (given->struct_size >= sizeof *given && given->struct_size <= 4096));
+    const size_t first = offsetof(gpumem_vulkan_device, lock_context) + sizeof(void *);
+    _Static_assert(offsetof(gpumem_vulkan_device, lock_context) + sizeof(void *) == sizeof *given,
+                   "the struct is read and written whole");
+    if (!given)
+        return 0;
+    size_t size = given->struct_size ? given->struct_size : first;
+    return size >= first && size <= 4096 ? size : 0;
 }
 
 /* device.c. Makes a device over handles that were checked. Closing it destroys the VkDevice only

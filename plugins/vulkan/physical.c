@@ -143,12 +143,13 @@ gpumem_status vulkan_physical_list(const gpumem_services *services,
 {
     const char *call = "vkEnumeratePhysicalDevices";
     uint32_t found = 0;
-    gpumem_status status = vulkan_check(
-        services, call, instance->vkEnumeratePhysicalDevices(instance->handle, &found, NULL));
+    VkResult result = instance->vkEnumeratePhysicalDevices(instance->handle, &found, NULL);
+    /* That is the loader's answer when none of its drivers finds its hardware. */
+    if (result == VK_ERROR_INITIALIZATION_FAILED || (result == VK_SUCCESS && !found))
+        return VULKAN_FAIL(services, GPUMEM_ERROR_NOT_FOUND, "no Vulkan driver has a device");
+    gpumem_status status = vulkan_check(services, call, result);
     if (status)
         return status;
-    if (!found)
-        return VULKAN_FAIL(services, GPUMEM_ERROR_NOT_FOUND, "no Vulkan driver has a device");
 
     VkPhysicalDevice *handles = calloc(found, sizeof(VkPhysicalDevice));
     struct vulkan_physical *list = calloc(found, sizeof *list);

@@ -154,9 +154,9 @@ static gpumem_status wait_value(void *queue, uint64_t value, uint64_t timeout_ns
     if (status)
         return status;
     pthread_mutex_lock(&stream->lock);
-    vulkan_batch_complete(stream, ticket);
+    status = vulkan_batch_poll(stream); /* which tells completion from a hang */
     pthread_mutex_unlock(&stream->lock);
-    return GPUMEM_OK;
+    return status;
 }
 
 /* What is waited for was submitted earlier, so streams that share a queue cannot deadlock. */
@@ -173,12 +173,6 @@ static gpumem_status wait_queue(void *queue, void *other, uint64_t value)
     status = vulkan_batch_wait(stream, wait);
     pthread_mutex_unlock(&stream->lock);
     return status;
-}
-
-static void *native(void *queue)
-{
-    const struct vulkan_stream *stream = queue;
-    return stream->queue->handle;
 }
 
 gpumem_status vulkan_stream_submit(void *state, uint32_t count, const VkSubmitInfo *submits,
@@ -230,6 +224,5 @@ const gpumem_queues vulkan_queues = {
     .copy = vulkan_copy,
     .fill = vulkan_fill,
     .copy_2d = vulkan_copy_2d,
-    .native = native,
     .retire = retire,
 };

@@ -71,8 +71,7 @@ gpumem_status vulkan_batch_flush(struct vulkan_stream *stream);
 /* Submits what is held and then the application's batches, all or none. */
 gpumem_status vulkan_batch_submit(struct vulkan_stream *stream, uint32_t count,
                                   const VkSubmitInfo *submits, VkFence fence);
-/* Recycles batches up to a ticket that has completed, or as far as the semaphore has got. */
-void vulkan_batch_complete(struct vulkan_stream *stream, uint64_t ticket);
+/* Recycles batches as far as the semaphore has got. */
 gpumem_status vulkan_batch_poll(struct vulkan_stream *stream);
 /* Nothing is running. */
 void vulkan_batch_free_all(struct vulkan_stream *stream);

@@ -20,10 +20,16 @@ static const struct {
 static gpumem_status check_fields(const gpumem_services *services,
                                   const gpumem_vulkan_device *given)
 {
-    if (!vulkan_is_device_struct(given))
+    size_t size = vulkan_device_struct_size(given);
+    if (!size)
         return VULKAN_FAIL(services, GPUMEM_ERROR_INVALID_ARGUMENT,
                            "the vulkan backend wraps a gpumem_vulkan_device, with struct_size set "
                            "to its size");
+    for (size_t i = sizeof *given; i < size; i++)
+        if (((const unsigned char *)given)[i])
+            return VULKAN_FAIL(services, GPUMEM_ERROR_UNSUPPORTED,
+                               "this gpumem_vulkan_device sets a field that the plugin does not "
+                               "have; upgrade it");
     if (!given->instance)
         return INVALID(services, ".instance is NULL");
     if (!given->physical_device)

@@ -191,5 +191,7 @@ gpumem_status backend_wrap(backend *self, const void *native, driver *out)
     if (status)
         return status;
     gpumem_device_info info = vetted(self, &given, given.index);
-    return driver_assemble(&self->tables, &info, state, out);
+    status = driver_assemble(&self->tables, &info, state, out);
+    out->wrapped = true;
+    return status;
 }

@@ -131,7 +131,8 @@ static void release(gpumem_device *device, bool may_wait)
         return;
     saved_error saved;
     error_save(&saved);
-    if (may_wait || manager_is_idle(&device->manager) || !close_in_background(device))
+    if (may_wait || device->driver.wrapped || manager_is_idle(&device->manager) ||
+        !close_in_background(device))
         close_device(device);
     error_restore(&saved);
 }

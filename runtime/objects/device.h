@@ -45,7 +45,8 @@ static inline bool device_has_addresses(const gpumem_device *device)
 /* The pool of a kind that the caller named, or NULL after setting the error. */
 pool *device_pool(gpumem_device *device, gpumem_kind kind, const char *caller);
 
-/* Like gpumem_device_release, but leaves any waiting for queued work to another thread. */
+/* Like gpumem_device_release, but leaves any waiting for queued work to another thread, unless the
+ * device is wrapped. */
 void device_release_without_waiting(gpumem_device *device);
 
 #endif

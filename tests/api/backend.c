@@ -90,6 +90,11 @@ unsigned backend_queue_count(void)
     return chosen->queue_count ? chosen->queue_count() : UINT_MAX;
 }
 
+bool backend_wraps_device(void)
+{
+    return chosen->device;
+}
+
 gpumem_status backend_open_device(gpumem_runtime *runtime, gpumem_device **out)
 {
     return chosen->device ? gpumem_device_wrap(runtime, chosen->name, chosen->device(), out)

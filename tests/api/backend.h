@@ -30,6 +30,7 @@ unsigned backend_queue_count(void);
 
 /* Device 0. Where gates need a device of the application's own, it wraps that. */
 gpumem_status backend_open_device(gpumem_runtime *runtime, gpumem_device **out);
+bool backend_wraps_device(void);
 
 /* After all handles are released: what the driver objected to or still holds, or NULL. */
 const char *backend_complaint(void);

@@ -53,7 +53,7 @@ static void *vulkan_hold(gpumem_stream *stream)
 
 static void vulkan_let_go(void *held)
 {
-    timeline_signal(shared->native.device, held, 1);
+    semaphore_signal(shared->native.device, held, 1);
 }
 
 static own_buffer *import_of(uint64_t handle)

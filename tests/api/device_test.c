@@ -187,6 +187,8 @@ static void release_all_while_held(const char *heap, bool stream_last)
 
 PLAIN_TEST(device, last_buffer_or_stream_goes_without_waiting)
 {
+    if (backend_wraps_device())
+        cr_skip_test("needs a device that gpumem opened, and the tests wrap %s's", backend_name());
     for (size_t i = 0; i < HEAP_COUNT; i++)
         if (has_heap(heaps[i]))
             release_all_while_held(heaps[i], i % 2);

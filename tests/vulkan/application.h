@@ -102,7 +102,7 @@ own_buffer own_buffer_create(const application *self, uint64_t size);
 void own_buffer_destroy(const application *self, own_buffer buffer);
 
 VkSemaphore timeline_create(VkDevice device);
-void timeline_signal(VkDevice device, VkSemaphore semaphore, uint64_t value);
+void semaphore_signal(VkDevice device, VkSemaphore semaphore, uint64_t value);
 
 /* Submits an empty batch to the stream that waits for the value. */
 gpumem_status stream_await(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value);

@@ -83,7 +83,9 @@ PLAIN_TEST(submit, a_fences_semaphore_reaches_its_value_with_the_work)
     FAILS(INVALID_ARGUMENT, gpumem_vulkan_fence_semaphore(fence, &semaphore, NULL));
     fence.value += 1000;
     FAILS(INVALID_ARGUMENT, gpumem_vulkan_fence_semaphore(fence, &semaphore, &value));
-    FAILS(INVALID_ARGUMENT, gpumem_vulkan_fence_semaphore((gpumem_fence){0}, &semaphore, &value));
+    value = 1;
+    MUST(gpumem_vulkan_fence_semaphore((gpumem_fence){0}, &semaphore, &value));
+    CHECK(semaphore == VK_NULL_HANDLE && value == 0);
     release_all(buffers, COUNT(buffers));
     gpumem_stream_release(other);
     rig_close(&rig);

@@ -63,7 +63,7 @@ static VkResult unlocking(VkResult result)
 
 /* A driver may block a submission until this very signal, so the lock is not waited for for ever.
  */
-void timeline_signal(VkDevice device, VkSemaphore semaphore, uint64_t value)
+void semaphore_signal(VkDevice device, VkSemaphore semaphore, uint64_t value)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);

@@ -79,6 +79,48 @@ PLAIN_TEST(wrap, one_queue_and_timeline_semaphores_are_enough)
     application_destroy(own);
 }
 
+static void count_call(void *calls)
+{
+    ++*(int *)calls;
+}
+
+/* The application has no other way to learn when it may destroy its device. */
+PLAIN_TEST(wrap, the_last_release_of_any_kind_closes_the_device_before_it_returns)
+{
+    int calls = 0;
+    rig rig = wrap(&application_shared()->native);
+    uint64_t memory = native_memory_create(KIB);
+    gpumem_buffer *buffer = NULL;
+    MUST(gpumem_buffer_import(rig.stream, memory, 0, KIB, count_call, &calls, &buffer));
+    gate *gate = gate_close(rig.stream, 100);
+    PAINT(rig.stream, buffer, 1);
+    gpumem_device_release(rig.device);
+    gpumem_runtime_release(rig.runtime);
+    gpumem_stream_release(rig.stream);
+    gpumem_buffer_release(buffer);
+    CHECK(calls == 1);
+    CHECK(!gate_open(gate));
+    native_memory_destroy(memory);
+}
+
+PLAIN_TEST(wrap, a_later_releases_struct_is_taken_unless_it_sets_more)
+{
+    struct {
+        gpumem_vulkan_device known;
+        uint64_t later;
+    } longer = {application_shared()->native, 1};
+    longer.known.struct_size = sizeof longer;
+    FAILS(UNSUPPORTED, gpumem_device_wrap(NULL, "vulkan", &longer, &(gpumem_device *){NULL}));
+    longer.later = 0;
+    rig rig = wrap(&longer.known);
+    longer.later = 1;
+    MUST(gpumem_vulkan_get_device(rig.device, &longer.known));
+    EQUAL(longer.later, 0);
+    EQUAL(longer.known.struct_size, sizeof longer);
+    CHECK(!gpumem_stream_native(rig.stream));
+    rig_close(&rig);
+}
+
 #define REFUSED_WITH(error, change)                                                                \
     (native = application_shared()->native, (change),                                              \
      FAILS(error, gpumem_device_wrap(NULL, "vulkan", &native, &device)), CHECK(!device))
