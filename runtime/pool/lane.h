@@ -30,13 +30,14 @@ typedef struct range_queue {
 
 struct lane {
     _Alignas(2 * CACHE_LINE) spin_lock lock;
-    bool closed;         /* its stream's handles are gone */
+    bool closed;             /* its stream's handles are gone */
+    atomic_bool over_budget; /* sends every allocation to the slow path */
+    /* Between the flags that change and those that do not, which compilers may load as one word. */
+    uint64_t alignment;
     bool splits;         /* false in an exclusive heap */
     bool stream_ordered; /* false where the host writes the memory without waiting its turn */
     bool always_exposed; /* its buffers are made for launches to read */
     bool has_addresses;
-    atomic_bool over_budget; /* sends every allocation to the slow path */
-    uint64_t alignment;
     stock stock;
     timeline *timeline; /* NULL in the pool's common lane */
     health *health;
