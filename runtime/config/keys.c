@@ -86,9 +86,20 @@ static void store_slack(void *part, const config_value *value)
     ((pool_settings *)part)->slack = value->number;
 }
 
+static gpumem_status parse_borrow(const char *text, config_value *out)
+{
+    static const char *const choices[] = {"auto", "on", "off", NULL};
+    gpumem_status status = value_switch(text, out);
+    return status == GPUMEM_ERROR_CONFIG ? value_choice(text, choices, out) : status;
+}
+
 static void store_borrow(void *part, const config_value *value)
 {
-    ((pool_settings *)part)->borrow = value->number != 0;
+    pool_settings *pool = part;
+    if (value->type == GPUMEM_SETTING_SWITCH)
+        pool->borrow = value->number ? BORROW_ON : BORROW_OFF;
+    else
+        pool->borrow = BORROW_AUTO;
 }
 
 static gpumem_status parse_layout(const char *text, config_value *out)
@@ -107,7 +118,7 @@ static const key_rule pool_keys[] = {
     {"heap", "auto", parse_heap, store_heap},
     {"budget", "100%", value_size_or_percent, store_budget},
     {"slack", "2%", value_percent, store_slack},
-    {"borrow", "on", value_switch, store_borrow},
+    {"borrow", "auto", parse_borrow, store_borrow},
     {"layout", "auto", parse_layout, store_layout},
     {0},
 };

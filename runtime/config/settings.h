@@ -18,12 +18,19 @@ typedef enum heap_choice {
     HEAP_EXCLUSIVE
 } heap_choice;
 
+/* What a stream at the limit does about memory that other streams' queued work still uses. */
+typedef enum borrow_choice {
+    BORROW_AUTO, /* the host waits a few seconds for it, and then refuses */
+    BORROW_ON,   /* takes it, behind a wait on the device */
+    BORROW_OFF   /* never waits for another stream */
+} borrow_choice;
+
 typedef struct pool_settings {
     heap_choice heap;
     bool budget_is_share; /* `budget` is millionths of the pool's capacity, not bytes */
     uint64_t budget;
     uint64_t slack; /* millionths of the live peak */
-    bool borrow;
+    borrow_choice borrow;
     gpumem_policy layout;
 } pool_settings;
 

@@ -72,7 +72,7 @@ static gpumem_status pool_init(pool *pool, manager *manager, gpumem_kind kind,
     pool->stays_mapped =
         kind != GPUMEM_KIND_STORAGE &&
         !(kind == GPUMEM_KIND_STAGING && (pool->properties->flags & GPUMEM_MEMORY_EXCLUSIVE));
-    pool->borrow = settings->borrow;
+    pool->borrow = settings->borrow != BORROW_OFF;
     pool->slack = settings->slack;
     gpumem_status status = choose_heap(pool, settings->heap);
     if (status)

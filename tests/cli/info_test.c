@@ -33,12 +33,13 @@ Test(info, describes_the_selected_device_and_its_plugin)
 Test(info, gives_each_setting_its_type_and_origin)
 {
     write_file("my.ini", "[storage]\nbudget = 1.5 GiB\nborrow = off\nheap = chunked\n"
-                         "[pinned]\nbudget = 50%\n");
+                         "[pinned]\nbudget = 50%\n[uniform]\nborrow = yes\n");
     outcome result = shell("gpumem info --json --config my.ini");
     expect_success(result);
     cr_expect_eq(integer_at(result.json, "config.storage.budget"), 3 << 29);
     cr_expect(json_is_false(value_at(result.json, "config.storage.borrow")));
-    cr_expect(json_is_true(value_at(result.json, "config.pinned.borrow")));
+    cr_expect(json_is_true(value_at(result.json, "config.uniform.borrow")));
+    cr_expect_str_eq(string_at(result.json, "config.pinned.borrow"), "auto");
     cr_expect_str_eq(string_at(result.json, "config.storage.heap"), "chunked");
     cr_expect_str_eq(string_at(result.json, "config.storage.slack"), "2%");
     cr_expect_eq(integer_at(result.json, "config.pinned.budget"),

@@ -98,10 +98,10 @@ Test(layers, each_pool_gets_its_own_values)
                                               "[pinned]\nheap = paged\nbudget = 5G\nborrow = no"},
                     &loaded));
     const pool_settings expected[KIND_COUNT] = {
-        [GPUMEM_KIND_STORAGE] = {HEAP_AUTO, true, MILLION, 20000, true},
-        [GPUMEM_KIND_STAGING] = {HEAP_EXCLUSIVE, true, 800000, 20000, true},
-        [GPUMEM_KIND_UNIFORM] = {HEAP_CHUNKED, true, MILLION, 5000, true},
-        [GPUMEM_KIND_PINNED] = {HEAP_PAGED, false, UINT64_C(5) << 30, 20000, false},
+        [GPUMEM_KIND_STORAGE] = {HEAP_AUTO, true, MILLION, 20000, BORROW_AUTO},
+        [GPUMEM_KIND_STAGING] = {HEAP_EXCLUSIVE, true, 800000, 20000, BORROW_AUTO},
+        [GPUMEM_KIND_UNIFORM] = {HEAP_CHUNKED, true, MILLION, 5000, BORROW_AUTO},
+        [GPUMEM_KIND_PINNED] = {HEAP_PAGED, false, UINT64_C(5) << 30, 20000, BORROW_OFF},
     };
     for (size_t kind = 0; kind < KIND_COUNT; kind++) {
         const pool_settings *pool = &loaded.values.devices.pools[kind];
@@ -113,4 +113,24 @@ Test(layers, each_pool_gets_its_own_values)
     }
     cr_expect_eq(loaded.values.log_level, GPUMEM_LOG_WARNING);
     config_destroy(&loaded);
+}
+
+Test(layers, borrow_takes_auto_and_every_spelling_of_a_switch)
+{
+    static const struct {
+        const char *text;
+        borrow_choice choice;
+    } spellings[] = {
+        {"auto", BORROW_AUTO}, {"AUTO#on", BORROW_AUTO}, {"On", BORROW_ON},   {"true", BORROW_ON},
+        {"YES", BORROW_ON},    {"1", BORROW_ON},         {"off", BORROW_OFF}, {"False", BORROW_OFF},
+        {"no", BORROW_OFF},    {"0;auto", BORROW_OFF},
+    };
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        const char *text = scratch_format("[storage]\nborrow = %s\n", spellings[i].text);
+        config loaded;
+        CHECK_OK(config_load(&(config_sources){.text = text}, &loaded));
+        cr_expect_eq(loaded.values.devices.pools[GPUMEM_KIND_STORAGE].borrow, spellings[i].choice,
+                     "%s", text);
+        config_destroy(&loaded);
+    }
 }

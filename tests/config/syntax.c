@@ -130,7 +130,7 @@ Test(syntax, what_is_wrong_or_ambiguous_gets_file_line_and_cause)
         {"[storage]\nbudget =\n", "512M or 1.5GB, or a percentage such as 80%"},
         {"[storage]\nbudget = lots\nbudget = 1G\n", "a.ini:2: [storage] budget cannot be 'lots'"},
         {"[pinned]\nheap = slab\n", "expected auto, paged, chunked or exclusive"},
-        {"[storage]\nborrow = maybe\n", "expected on or off"},
+        {"[storage]\nborrow = maybe\n", "expected auto, on or off"},
         {"[storage]\nslack = 0.02\n", "expected a percentage"},
         {"[runtime]\nlog = loud\n", "expected off, error, warning, info or debug"},
         {"[runtime]\nbackend = cuda;host\n", "or a list (cuda, host)"},
