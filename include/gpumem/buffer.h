@@ -92,7 +92,10 @@ GPUMEM_API gpumem_status gpumem_buffer_find(gpumem_device *device, uint64_t addr
                                             gpumem_buffer **out);
 
 /* Borrows storage that gpumem did not allocate, named as gpumem_buffer_native names it. `release`,
- * which may be NULL, runs when the buffer was released and its work has completed. */
+ * which may be NULL, runs when the buffer was released and its work has completed. The next sync or
+ * trim on the device runs it, and so does a fence wait that finds no other thread busy in the
+ * pools. No call waits for a callback that another thread has taken on, so let the callback itself
+ * give the memory back. */
 GPUMEM_API gpumem_status gpumem_buffer_import(gpumem_stream *stream, uint64_t handle,
                                               uint64_t offset, uint64_t size,
                                               void (*release)(void *), void *context,

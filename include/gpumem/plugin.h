@@ -153,7 +153,10 @@ typedef struct gpumem_controller {
     void (*unmap)(void *device, const gpumem_block *block);
     /* Called and required only for NONCOHERENT memory, on a mapped block, in whole flush atoms.
      * `flush` shows the host's writes to work queued afterwards, and `invalidate` shows the host
-     * what completed work wrote. */
+     * what completed work wrote. The runtime cannot tell which bytes the host wrote, so it flushes
+     * whole buffers, also while queued work writes other parts of them. So `flush` must spare the
+     * atoms that the host has not written since they were last flushed or invalidated, as a cache's
+     * write-back does: copying all of a shadow to the device would undo that work. */
     gpumem_status (*flush)(void *device, const gpumem_block *block, uint64_t offset, uint64_t size);
     gpumem_status (*invalidate)(void *device, const gpumem_block *block, uint64_t offset,
                                 uint64_t size);

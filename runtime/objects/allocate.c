@@ -25,14 +25,15 @@ enum {
 
 static _Thread_local bool in_oom_callback;
 
-static bool callback_wants_retry(lane *lane, uint64_t size, uint32_t attempt)
+bool allocate_wants_retry(lane *lane, uint64_t size, uint32_t attempt)
 {
     gpumem_device *device = device_of(lane);
     pthread_mutex_lock(&device->manager.lock);
     gpumem_oom_callback callback = device->oom_callback;
     void *context = device->oom_context;
     pthread_mutex_unlock(&device->manager.lock);
-    if (!callback || in_oom_callback || attempt > MOST_CALLBACK_ATTEMPTS)
+    if (!callback || in_oom_callback || foreign_callbacks_are_postponed() ||
+        attempt > MOST_CALLBACK_ATTEMPTS)
         return false;
 
     saved_error cause;
@@ -55,7 +56,7 @@ static gpumem_status serve(lane *lane, const request *request, range **out)
     if (!*out)
         do
             status = miss_serve(lane, request, out);
-        while (is_lack_of_room(status) && callback_wants_retry(lane, request->size, ++attempt));
+        while (is_lack_of_room(status) && allocate_wants_retry(lane, request->size, ++attempt));
     if (status) {
         explain_failed_allocation(lane->pool, request->size, status);
         log_message(device_of(lane)->log, GPUMEM_LOG_INFO, "%s", gpumem_last_error());

@@ -13,6 +13,10 @@ gpumem_status allocate_read_options(const gpumem_alloc_options *theirs, gpumem_a
 gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_options *options,
                        gpumem_buffer **out);
 
+/* Asks the out-of-memory callback whether to try again. False if this thread may not call it now.
+ */
+bool allocate_wants_retry(lane *lane, uint64_t size, uint32_t attempt);
+
 gpumem_status allocate_check_size(const pool *pool, uint64_t size, bool dedicated);
 
 /* Ends the filling of a new buffer: other streams that use it will see its bytes. If `status` is a

@@ -200,7 +200,11 @@ gpumem_status gpumem_fence_wait(gpumem_fence fence, uint64_t timeout_ns)
     gpumem_status status = check_fence(fence);
     if (status || !fence.stream)
         return status;
-    return timeline_wait(stream_timeline(fence.stream), fence.value, timeout_ns);
+    timeline *timeline = stream_timeline(fence.stream);
+    status = timeline_wait(timeline, fence.value, timeout_ns);
+    if (status != GPUMEM_ERROR_TIMEOUT && !health_is_cut_off(timeline->health))
+        foreign_collect(&fence.stream->device->manager, COLLECT_IMPORTS);
+    return status;
 }
 
 gpumem_status gpumem_stream_sync(gpumem_stream *stream)
@@ -212,6 +216,6 @@ gpumem_status gpumem_stream_sync(gpumem_stream *stream)
     if (!status && stream->device->recorder && !health_is_inherited(timeline->health))
         recorder_note_sync(stream);
     if (!health_is_cut_off(timeline->health))
-        foreign_collect(&stream->device->manager, COLLECT_THOROUGHLY);
+        foreign_collect(&stream->device->manager, COLLECT_READY);
     return status == GPUMEM_ERROR_DEVICE_LOST ? health_check(timeline->health) : status;
 }

@@ -109,8 +109,9 @@ struct manager {
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     pthread_cond_t collected;
-    size_t collectors; /* threads that are freeing foreign buffers with the lock released */
-    member *members;   /* oldest first */
+    size_t collectors;    /* threads that are freeing foreign buffers with the lock released */
+    range *callbacks_due; /* of finished imports, latest batch first; `tag` is the batch */
+    member *members;      /* oldest first */
     uint64_t members_ever;
 };
 

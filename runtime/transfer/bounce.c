@@ -79,13 +79,19 @@ static request request_for(const lane *lane, uint64_t size)
                      .ample = AMPLE_RESERVE};
 }
 
+/* A graph's pieces never come round again, so they may as well be large. */
+uint64_t bounce_least(lane *lane, uint64_t left)
+{
+    return least(left, timeline_is_frozen(lane->timeline) ? lane->pool->largest_allocation
+                                                          : SMALLEST_PIECE_AT_THE_LIMIT);
+}
+
 gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, bool optional,
                           range **out)
 {
     lane *lane = &stream->member.lanes[GPUMEM_KIND_STAGING];
-    /* A graph's pieces never come round again, so they may as well be large. */
     if (timeline_is_frozen(lane->timeline))
-        return allocate(stream, least(left, lane->pool->largest_allocation),
+        return allocate(stream, bounce_least(lane, left),
                         &(gpumem_alloc_options){.kind = GPUMEM_KIND_STAGING}, out);
     uint64_t size = least(piece_size(stream, lane->pool, total), left);
     for (;;) {

@@ -10,4 +10,7 @@
 gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, bool optional,
                           range **out);
 
+/* The smallest piece that a transfer with `left` bytes to go makes do with. */
+uint64_t bounce_least(lane *lane, uint64_t left);
+
 #endif

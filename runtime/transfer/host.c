@@ -54,20 +54,18 @@ static bool reads_directly(const region *from, bool reaches)
            (region_size(from) <= UNPIPELINED_BYTES || reaches || !has_workers(from));
 }
 
-/* The driver's own call also takes over when the staging pool has no room at all. Where it cannot,
- * the transfer tries again once no other has pieces in the way. */
+/* The driver's own call also takes over when the staging pool has no room at all. */
 static gpumem_status queue_write(const region *to, const origin *from, uint64_t *done)
 {
     timeline *timeline = stream_timeline(to->stream);
     /* A graph would keep the application's pointer, so the bytes have to be in its arena. */
     if (timeline_is_frozen(timeline))
-        return pipeline_upload(to, from, false, done);
+        return pipeline_upload(to, from, true, done);
     if (!from->memory || !writes_directly(to, from->reached)) {
-        gpumem_status status = pipeline_upload(to, from, false, done);
-        if (!is_lack_of_room(status))
+        bool only_way = !from->memory || !timeline->queues->write || !region_is_dense(to);
+        gpumem_status status = pipeline_upload(to, from, only_way, done);
+        if (only_way || !is_lack_of_room(status))
             return status;
-        if (!from->memory || !timeline->queues->write || !region_is_dense(to))
-            return pipeline_upload(to, from, true, done);
     }
     return timeline->queues->write(timeline->queue, region_block(to),
                                    buffer_offset(to->buffer) + to->offset + *done,
@@ -79,11 +77,10 @@ static gpumem_status queue_read(char *to, const region *from, bool reaches)
     timeline *timeline = stream_timeline(from->stream);
     uint64_t done = 0;
     if (!reads_directly(from, reaches)) {
-        gpumem_status status = pipeline_download(to, from, false, &done);
-        if (!is_lack_of_room(status))
+        bool only_way = !timeline->queues->read || !region_is_dense(from);
+        gpumem_status status = pipeline_download(to, from, only_way, &done);
+        if (only_way || !is_lack_of_room(status))
             return status;
-        if (!timeline->queues->read || !region_is_dense(from))
-            return pipeline_download(to, from, true, &done);
     }
     return timeline->queues->read(timeline->queue, to + done, region_block(from),
                                   buffer_offset(from->buffer) + from->offset + done,

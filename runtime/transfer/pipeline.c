@@ -1,7 +1,9 @@
 /* Transfers that go in pieces through staging buffers. */
 #include "transfer/pipeline.h"
 
+#include "objects/allocate.h"
 #include "objects/mapping.h"
+#include "pool/foreign.h"
 #include "transfer/bounce.h"
 #include "transfer/host_side.h"
 
@@ -14,7 +16,8 @@
 #define STREAMING_UPLOAD (64 * MIB)
 
 enum {
-    DOWNLOADS_AHEAD = 8
+    DOWNLOADS_AHEAD = 8,
+    MOST_TRIES_AFTER_RELEASES = 8 /* other threads can make callbacks fall due without end */
 };
 
 typedef struct piece {
@@ -98,28 +101,10 @@ static gpumem_status fill_piece(const region *to, const piece *piece, const orig
     return status;
 }
 
-/* False for a transfer in a callback that runs inside a lone pipeline, which has the lock. */
-static bool enter(gpumem_device *device, bool alone)
-{
-    bool locked = (alone ? pthread_rwlock_wrlock(&device->pipelines_lock)
-                         : pthread_rwlock_rdlock(&device->pipelines_lock)) == 0;
-    atomic_fetch_add(&device->pipelines, 1);
-    return locked;
-}
-
-static void leave(gpumem_device *device, bool locked)
-{
-    atomic_fetch_sub(&device->pipelines, 1);
-    if (locked)
-        pthread_rwlock_unlock(&device->pipelines_lock);
-}
-
 /* A released piece comes round again once its copy has completed. */
-gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, uint64_t *done)
+static gpumem_status upload(const region *to, const origin *from, uint64_t *done)
 {
-    gpumem_device *device = to->stream->device;
     gpumem_status status = GPUMEM_OK;
-    bool locked = enter(device, alone);
     while (*done < region_size(to) && !status) {
         piece piece;
         if (!(status = take_piece(to, *done, false, &piece)) &&
@@ -127,7 +112,6 @@ gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, 
             *done += piece.size;
         gpumem_buffer_release(piece.bounce);
     }
-    leave(device, locked);
     return status;
 }
 
@@ -164,15 +148,13 @@ static gpumem_status finish_download(char *to, const region *from, const piece *
     return status;
 }
 
-gpumem_status pipeline_download(char *to, const region *from, bool alone, uint64_t *done)
+static gpumem_status download(char *to, const region *from, uint64_t *done)
 {
-    gpumem_device *device = from->stream->device;
     piece ring[DOWNLOADS_AHEAD];
     uint64_t queued = *done;
     size_t started = 0;
     size_t finished = 0;
     gpumem_status status = GPUMEM_OK;
-    bool locked = enter(device, alone);
     while (*done < region_size(from) && !status) {
         if (queued < region_size(from) && started - finished < DOWNLOADS_AHEAD) {
             piece *next = &ring[started % DOWNLOADS_AHEAD];
@@ -193,6 +175,66 @@ gpumem_status pipeline_download(char *to, const region *from, bool alone, uint64
     }
     while (finished < started)
         gpumem_buffer_release(ring[finished++ % DOWNLOADS_AHEAD].bounce);
-    leave(device, locked);
     return status;
+}
+
+typedef struct transfer {
+    const region *region;
+    const origin *from; /* NULL in a download */
+    char *to;
+} transfer;
+
+/* The application's callbacks may block or transfer, so none runs until the lock is released.
+ * `called_back` says whether one ran then. */
+static gpumem_status run_once(const transfer *transfer, bool alone, uint64_t *done,
+                              bool *called_back)
+{
+    gpumem_device *device = transfer->region->stream->device;
+    foreign_postpone_callbacks();
+    if (alone)
+        pthread_rwlock_wrlock(&device->pipelines_lock);
+    else
+        pthread_rwlock_rdlock(&device->pipelines_lock);
+    atomic_fetch_add(&device->pipelines, 1);
+    gpumem_status status = transfer->from ? upload(transfer->region, transfer->from, done)
+                                          : download(transfer->to, transfer->region, done);
+    atomic_fetch_sub(&device->pipelines, 1);
+    pthread_rwlock_unlock(&device->pipelines_lock);
+    *called_back = foreign_resume_callbacks(&device->manager);
+    return status;
+}
+
+/* Other pipelines' pieces may be all that is in the way, and a release callback may have made room,
+ * so the out-of-memory callback comes after both. A graph's pieces are allocated as any buffer is,
+ * without waiting for the other pipelines. */
+static gpumem_status run(const transfer *transfer, bool insist, uint64_t *done)
+{
+    const region *region = transfer->region;
+    lane *lane = &region->stream->member.lanes[GPUMEM_KIND_STAGING];
+    bool called_back = false;
+    gpumem_status status = run_once(transfer, false, done, &called_back);
+    if (!insist || !is_lack_of_room(status))
+        return status;
+    for (uint32_t tries = 0, attempt = 0;;) {
+        uint64_t before = *done;
+        status = run_once(transfer, !timeline_is_frozen(lane->timeline), done, &called_back);
+        if (!is_lack_of_room(status))
+            return status;
+        if (*done != before)
+            tries = attempt = 0;
+        if (called_back && tries++ < MOST_TRIES_AFTER_RELEASES)
+            continue;
+        if (!allocate_wants_retry(lane, bounce_least(lane, region_size(region) - *done), ++attempt))
+            return status;
+    }
+}
+
+gpumem_status pipeline_upload(const region *to, const origin *from, bool insist, uint64_t *done)
+{
+    return run(&(transfer){.region = to, .from = from}, insist, done);
+}
+
+gpumem_status pipeline_download(char *to, const region *from, bool insist, uint64_t *done)
+{
+    return run(&(transfer){.region = from, .to = to}, insist, done);
 }

@@ -14,9 +14,9 @@ typedef struct origin {
     uint64_t file_offset;
 } origin;
 
-/* With `alone` they first wait for the device's other pipelines to end, so that a lack of room is
- * not owed to those. */
-gpumem_status pipeline_upload(const region *to, const origin *from, bool alone, uint64_t *done);
-gpumem_status pipeline_download(char *to, const region *from, bool alone, uint64_t *done);
+/* `insist` is for a transfer that has no other way. When staging has no room, it waits for the
+ * device's other pipelines to end, and then calls the out-of-memory callback. */
+gpumem_status pipeline_upload(const region *to, const origin *from, bool insist, uint64_t *done);
+gpumem_status pipeline_download(char *to, const region *from, bool insist, uint64_t *done);
 
 #endif

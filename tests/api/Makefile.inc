@@ -34,6 +34,7 @@ tests_api_test_api_SOURCES = \
 	tests/api/arena_test.c \
 	tests/api/argument_test.c \
 	tests/api/buffer_test.c \
+	tests/api/callback_test.c \
 	tests/api/checking_test.c \
 	tests/api/device_test.c \
 	tests/api/failure_test.c \
