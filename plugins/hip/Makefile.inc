@@ -8,6 +8,7 @@ plugins_gpumem_hip_la_SOURCES = \
 	$(common_plugin_sources) \
 	plugins/hip/device.h \
 	plugins/hip/driver.c \
+	plugins/hip/events.c plugins/hip/events.h \
 	plugins/hip/library.c plugins/hip/library.h \
 	plugins/hip/plugin.c \
 	plugins/hip/symbols.h \

@@ -1,5 +1,6 @@
 /* The shared controllers' driver table, on the HIP runtime API. */
 #include "device.h"
+#include "events.h"
 
 _Static_assert(hipErrorNotReady == GPU_NOT_READY, "gpu_readiness knows the code");
 _Static_assert(hipErrorStreamCaptureImplicit == GPU_CAPTURE_IMPLICIT &&
@@ -109,6 +110,16 @@ static struct gpu_result free_memory(uint64_t *size)
     return result;
 }
 
+/* With XNACK, ROCm 5.2 to 5.6 answer for any unknown address with a stand-in allocation on device
+ * 0. It spans the whole address space, which no real allocation does. */
+static bool is_stand_in(uint64_t address)
+{
+    void *base = NULL;
+    size_t size = 0;
+    return hip_library.hipMemGetAddressRange(&base, &size, pointer_to(address)) == hipSuccess &&
+           size == SIZE_MAX;
+}
+
 /* This call succeeds on memory that HIP does not know, and gives a negative ordinal. The memory
  * type is no use: its values differ between releases, and to answer it ROCm 5 reads unknown memory
  * as if it were a hipArray. */
@@ -121,7 +132,7 @@ static struct gpu_result locate(uint64_t address, struct gpu_location *out)
     out->ordinal = -1;
     struct gpu_result result =
         HIP_CALL(hipDrvPointerGetAttributes, 2, attributes, values, pointer_to(address));
-    if (out->ordinal < 0)
+    if (out->ordinal < 0 || (!host && is_stand_in(address)))
         out->memory = GPU_PAGEABLE;
     else
         out->memory = host ? GPU_PAGE_LOCKED : GPU_DEVICE_MEMORY;
@@ -175,7 +186,7 @@ static struct gpu_result unmap(uint64_t address, uint64_t size)
     return HIP_CALL(hipMemUnmap, pointer_to(address), size);
 }
 
-/* ---- Streams and events ---------------------------------------------------------------------- */
+/* ---- Streams --------------------------------------------------------------------------------- */
 
 static struct gpu_result create_stream(void **out)
 {
@@ -190,17 +201,29 @@ static struct gpu_result destroy_stream(void *stream)
     return HIP_CALL(hipStreamDestroy, stream);
 }
 
+/* A stream that cannot be asked counts as busy, so it gets an event. */
 static struct gpu_result query_stream(void *stream, bool *idle)
 {
-    return gpu_readiness(HIP_CALL(hipStreamQuery, stream), idle);
+    struct gpu_result result = gpu_readiness(HIP_CALL(hipStreamQuery, stream), idle);
+    return hip_is_refused_for_any_capture(result) ? (struct gpu_result){0} : result;
 }
 
 static struct gpu_result synchronize_stream(void *stream)
 {
-    return HIP_CALL(hipStreamSynchronize, stream);
+    struct gpu_result result = HIP_CALL(hipStreamSynchronize, stream);
+    if (!hip_is_refused_for_any_capture(result))
+        return result;
+    void *event = NULL;
+    result = hip_event_create(&event);
+    if (result.code != hipSuccess)
+        return result;
+    result = hip_event_record(event, stream);
+    if (result.code == hipSuccess)
+        result = hip_event_synchronize(event);
+    struct gpu_result destroyed = hip_event_destroy(event);
+    return result.code != hipSuccess ? result : destroyed;
 }
 
-/* ROCm 5.2 has no hipStreamGetDevice. */
 /* A capture that has failed counts until it is ended. */
 static struct gpu_result is_capturing(void *stream, bool *capturing)
 {
@@ -210,43 +233,11 @@ static struct gpu_result is_capturing(void *stream, bool *capturing)
     return result;
 }
 
+/* ROCm 5.2 has no hipStreamGetDevice. */
 static struct gpu_result owns_stream(const struct gpu_device *device, void *stream, bool *owns)
 {
     *owns = hip_library.hipGetStreamDeviceId(stream) == device->ordinal;
     return (struct gpu_result){0};
-}
-
-static struct gpu_result create_event(void **out)
-{
-    hipEvent_t event = NULL;
-    struct gpu_result result = HIP_CALL(hipEventCreateWithFlags, &event, hipEventDisableTiming);
-    *out = event;
-    return result;
-}
-
-static struct gpu_result destroy_event(void *event)
-{
-    return HIP_CALL(hipEventDestroy, event);
-}
-
-static struct gpu_result record_event(void *event, void *stream)
-{
-    return HIP_CALL(hipEventRecord, event, stream);
-}
-
-static struct gpu_result query_event(void *event, bool *complete)
-{
-    return gpu_readiness(HIP_CALL(hipEventQuery, event), complete);
-}
-
-static struct gpu_result synchronize_event(void *event)
-{
-    return HIP_CALL(hipEventSynchronize, event);
-}
-
-static struct gpu_result wait_event(void *stream, void *event)
-{
-    return HIP_CALL(hipStreamWaitEvent, stream, event, 0);
 }
 
 /* ---- Transfers ------------------------------------------------------------------------------- */
@@ -297,12 +288,12 @@ const struct gpu_driver hip_driver = {
     .synchronize_stream = synchronize_stream,
     .is_capturing = is_capturing,
     .owns_stream = owns_stream,
-    .create_event = create_event,
-    .destroy_event = destroy_event,
-    .record_event = record_event,
-    .query_event = query_event,
-    .synchronize_event = synchronize_event,
-    .wait_event = wait_event,
+    .create_event = hip_event_create,
+    .destroy_event = hip_event_destroy,
+    .record_event = hip_event_record,
+    .query_event = hip_event_query,
+    .synchronize_event = hip_event_synchronize,
+    .wait_event = hip_event_wait,
     .copy = copy,
     .copy_rows = copy_rows,
     .fill = fill,

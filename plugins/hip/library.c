@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 
 struct hip_library hip_library;
 
+static atomic_int loaded_release;
 static char path[PATH_MAX];
 static gpumem_status load_status;
 static char load_message[PATH_MAX + 512];
@@ -93,4 +95,24 @@ void hip_forget_own_error(hipError_t before)
 {
     if (before == hipSuccess || hip_library.hipPeekAtLastError() == hipErrorNotReady)
         hip_library.hipGetLastError();
+}
+
+struct gpu_result hip_read_release(void)
+{
+    int version = 0;
+    struct gpu_result result = HIP_CALL(hipRuntimeGetVersion, &version);
+    if (result.code == hipSuccess)
+        atomic_store(&loaded_release, version);
+    return result;
+}
+
+bool hip_is_before(int release)
+{
+    return atomic_load(&loaded_release) < release;
+}
+
+/* Later releases give this code only for a stream that is itself capturing. */
+bool hip_is_refused_for_any_capture(struct gpu_result result)
+{
+    return result.code == hipErrorStreamCaptureUnsupported && hip_is_before(HIP_RELEASE(6, 2));
 }

@@ -23,4 +23,13 @@ gpumem_status hip_library_load(const gpumem_services *services);
  * of calls begins with hipPeekAtLastError, and ends by giving its answer to this. */
 void hip_forget_own_error(hipError_t before);
 
+/* ROCm 5.6 to 6.0 refuse to query or wait for any stream but the null one while some stream
+ * captures in the global mode, whatever the thread's own mode. The refusal spoils nothing, and
+ * events can still be recorded and queried. */
+bool hip_is_refused_for_any_capture(struct gpu_result result);
+
+/* Whether the library is older than a HIP_RELEASE. Good once hip_read_release has succeeded. */
+bool hip_is_before(int release);
+struct gpu_result hip_read_release(void);
+
 #endif

@@ -7,6 +7,9 @@
 /* The attribute that tells it has no stable number. A refused pitch is copied row by row. */
 #define MAX_PITCH INT32_MAX
 
+#define OLD_FOR_PAGING                                                                             \
+    "paging needs ROCm 6.4 or later: earlier releases cannot use several pages as one buffer"
+
 static gpumem_status count_devices(const gpumem_services *services, uint32_t *out)
 {
     gpumem_status status = hip_library_load(services);
@@ -55,15 +58,15 @@ static gpumem_status describe_device(const gpumem_services *services, uint32_t i
 /* The attribute for virtual memory has no stable number either, so a refusal is the answer. */
 static struct gpu_result read_page_unit(struct gpu_device *device)
 {
-    int version = 0;
-    struct gpu_result result = HIP_CALL(hipRuntimeGetVersion, &version);
-    if (result.code != hipSuccess || version / HIP_RELEASE_UNIT < HIP_FIRST_PAGING_RELEASE)
-        return result;
+    if (hip_is_before(HIP_FIRST_PAGING_RELEASE)) {
+        device->services->log(device->services, GPUMEM_LOG_INFO, "%s", OLD_FOR_PAGING);
+        return (struct gpu_result){0};
+    }
 
     size_t unit = 0;
     hipMemAllocationProp properties = hip_page_properties(device->ordinal);
-    result = HIP_CALL(hipMemGetAllocationGranularity, &unit, &properties,
-                      hipMemAllocationGranularityMinimum);
+    struct gpu_result result = HIP_CALL(hipMemGetAllocationGranularity, &unit, &properties,
+                                        hipMemAllocationGranularityMinimum);
     if (result.code == hipErrorNotSupported || result.code == hipErrorInvalidValue)
         return (struct gpu_result){0};
     device->page_unit = unit;
@@ -104,6 +107,8 @@ static gpumem_status open_device(const gpumem_services *services, uint32_t index
     };
 
     struct gpu_scope scope = gpu_enter(&device->common);
+    if (gpu_ok(&scope))
+        scope.result = hip_read_release();
     if (gpu_ok(&scope))
         scope.result = read_page_unit(&device->common);
     if (gpu_ok(&scope))

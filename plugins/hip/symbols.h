@@ -17,6 +17,7 @@
     X(hipErrorInvalidHandle, 400)                                                                  \
     X(hipErrorNotReady, 600)                                                                       \
     X(hipErrorNotSupported, 801)                                                                   \
+    X(hipErrorStreamCaptureUnsupported, 900)                                                       \
     X(hipErrorStreamCaptureImplicit, 906)                                                          \
     X(hipErrorUnknown, 999)
 
@@ -66,6 +67,7 @@
     X(hipError_t, hipHostGetDevicePointer, void **, void *, unsigned)                              \
     X(hipError_t, hipHostFree, void *)                                                             \
     X(hipError_t, hipDrvPointerGetAttributes, unsigned, hipPointer_attribute *, void **, void *)   \
+    X(hipError_t, hipMemGetAddressRange, void **, size_t *, void *)                                \
     X(hipError_t, hipMemGetAllocationGranularity, size_t *, const hipMemAllocationProp *,          \
       hipMemAllocationGranularity_flags)                                                           \
     X(hipError_t, hipMemAddressReserve, void **, size_t, size_t, void *, unsigned long long)       \
@@ -78,6 +80,7 @@
     X(hipError_t, hipMemSetAccess, void *, size_t, const hipMemAccessDesc *, size_t)               \
     X(hipError_t, hipMemUnmap, void *, size_t)                                                     \
     X(hipError_t, hipStreamCreateWithFlags, hipStream_t *, unsigned)                               \
+    X(hipError_t, hipStreamCreateWithPriority, hipStream_t *, unsigned, int)                       \
     X(hipError_t, hipStreamDestroy, hipStream_t)                                                   \
     X(int, hipGetStreamDeviceId, hipStream_t)                                                      \
     X(hipError_t, hipStreamIsCapturing, hipStream_t, hipStreamCaptureStatus *)                     \

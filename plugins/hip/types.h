@@ -17,8 +17,8 @@ enum {
 
 #define hipStreamPerThread ((hipStream_t)2)
 
-/* hipRuntimeGetVersion gives the major release times this, plus the rest. */
-#define HIP_RELEASE_UNIT 10000000
+/* What hipRuntimeGetVersion gives for a release, less its build number. */
+#define HIP_RELEASE(major, minor) ((major)*10000000 + (minor)*100000)
 
 typedef int hipError_t;
 typedef int hipDevice_t;
@@ -45,8 +45,11 @@ typedef struct {
     int flags;
 } hipMemAccessDesc;
 
-/* ROCm 5.2 orders these members differently, so only this release and later ones are given it. */
-#define HIP_FIRST_PAGING_RELEASE 6
+/* Before this, ROCm cannot page: 6.0 maps nothing, 6.1 maps a whole reservation at once, and 6.2
+ * and 6.3 refuse a fill that crosses from one page to the next. */
+#define HIP_FIRST_PAGING_RELEASE HIP_RELEASE(6, 4)
+
+/* The layout since ROCm 6.0. 5.2 orders these members differently. */
 typedef struct {
     int type;
     int requestedHandleType;

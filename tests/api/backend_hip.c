@@ -105,6 +105,13 @@ static void hip_stream_destroy(void *stream)
     HIP(hipStreamDestroy, stream);
 }
 
+static bool hip_lacks_paging(void)
+{
+    int version = 0;
+    HIP(hipRuntimeGetVersion, &version);
+    return version < HIP_FIRST_PAGING_RELEASE;
+}
+
 const backend hip_backend = {
     .name = "hip",
     .settings = "",
@@ -120,4 +127,5 @@ const backend hip_backend = {
     .context = hip_context,
     .enter = hip_enter,
     .leave = hip_leave,
+    .lacks_paging = hip_lacks_paging,
 };

@@ -12,6 +12,30 @@ FAKE_EXPORT hipError_t hipGraphLaunch(void *executable, hipStream_t stream);
 FAKE_EXPORT hipError_t hipGraphDestroy(void *graph);
 FAKE_EXPORT hipError_t hipGraphExecDestroy(void *executable);
 
+#define MAX_GLOBAL_CAPTURES 64
+
+/* The streams on which a global capture began and has not ended. NULL is a free place. */
+static const struct fake_stream *global_captures[MAX_GLOBAL_CAPTURES];
+
+static bool replace_global_capture(const struct fake_stream *from, const struct fake_stream *to)
+{
+    for (size_t i = 0; i < MAX_GLOBAL_CAPTURES; i++)
+        if (global_captures[i] == from) {
+            global_captures[i] = to;
+            return true;
+        }
+    return false;
+}
+
+enum fake_error fake_hip_check_global_captures(void)
+{
+    if (fake_hip_is_between(HIP_RELEASE(5, 6), HIP_RELEASE(6, 0)))
+        for (size_t i = 0; i < MAX_GLOBAL_CAPTURES; i++)
+            if (global_captures[i])
+                return FAKE_CAPTURE_UNSUPPORTED;
+    return FAKE_OK;
+}
+
 hipError_t hipStreamIsCapturing(hipStream_t stream, int *status)
 {
     enum fake_error error = fake_begin("hipStreamIsCapturing", FAKE_NEEDS_CONTEXT | FAKE_RELIABLE);
@@ -28,7 +52,12 @@ hipError_t hipThreadExchangeStreamCaptureMode(int *mode)
 hipError_t hipStreamBeginCapture(hipStream_t stream, int mode)
 {
     enum fake_error error = fake_begin("hipStreamBeginCapture", FAKE_NEEDS_CONTEXT);
-    return fake_hip_end(error ? error : fake_capture_begin((uintptr_t)stream, mode));
+    if (!error)
+        error = fake_capture_begin((uintptr_t)stream, mode);
+    if (!error && mode == FAKE_MODE_GLOBAL &&
+        !replace_global_capture(NULL, fake_stream_find(fake_current(), (uintptr_t)stream)))
+        error = fake_reject(FAKE_NOT_SUPPORTED, "so many captures are not modelled");
+    return fake_hip_end(error);
 }
 
 hipError_t hipStreamEndCapture(hipStream_t stream, void **out)
@@ -37,6 +66,9 @@ hipError_t hipStreamEndCapture(hipStream_t stream, void **out)
     enum fake_error error = fake_begin("hipStreamEndCapture", FAKE_RELEASES);
     if (!error)
         error = fake_capture_end((uintptr_t)stream, &made);
+    const struct fake_stream *origin = fake_stream_find(fake_current(), (uintptr_t)stream);
+    if (origin && !origin->capture)
+        replace_global_capture(origin, NULL);
     *out = fake_pointer(made);
     return fake_hip_end(error);
 }

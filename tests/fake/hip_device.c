@@ -2,10 +2,25 @@
 #include "capture.h"
 #include "hip_front.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-int fake_hip_release = 7;
+int fake_hip_release = HIP_RELEASE(7, 0);
+bool fake_hip_xnack;
+
+__attribute__((constructor)) static void choose_release(void)
+{
+    const char *text = secure_getenv("FAKE_HIP_RELEASE");
+    if (!text)
+        return;
+    if (strlen(text) != 3 || !isdigit(text[0]) || text[1] != '.' || !isdigit(text[2])) {
+        (void)fprintf(stderr, "FAKE_HIP_RELEASE is '%s', and not a release such as 6.0\n", text);
+        abort();
+    }
+    fake_hip_release = HIP_RELEASE(text[0] - '0', text[2] - '0');
+}
 
 static _Thread_local int current_device;
 static _Thread_local hipError_t last_error;
@@ -33,7 +48,8 @@ hipError_t fake_hip_end(enum fake_error error)
                                          [FAKE_UNKNOWN] = hipErrorUnknown,
                                          FAKE_CAPTURE_ERRORS(FAKE_CAPTURE_RESULT)};
     hipError_t result = results[fake_end(error)];
-    if (fake_hip_release < 7 || (result != hipSuccess && result != hipErrorNotReady))
+    if (fake_hip_release < HIP_RELEASE(7, 0) ||
+        (result != hipSuccess && result != hipErrorNotReady))
         last_error = result;
     return result;
 }
@@ -87,7 +103,7 @@ hipError_t hipRuntimeGetVersion(int *version)
 {
     enum fake_error error = fake_begin("hipRuntimeGetVersion", FAKE_NEEDS_INIT);
     if (!error)
-        *version = fake_hip_release * HIP_RELEASE_UNIT + 221153;
+        *version = fake_hip_release + 21153;
     return fake_hip_end(error);
 }
 

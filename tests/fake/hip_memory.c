@@ -55,6 +55,25 @@ hipError_t hipHostFree(void *pointer)
     return fake_hip_end(error ? error : fake_free(FAKE_HOST_BLOCK, (uintptr_t)pointer));
 }
 
+/* Whether unknown addresses belong to an allocation on device 0 that spans the address space. */
+static bool has_stand_in(void)
+{
+    return fake_hip_xnack && fake_hip_is_between(HIP_RELEASE(5, 2), HIP_RELEASE(5, 6));
+}
+
+hipError_t hipMemGetAddressRange(void **base, size_t *size, void *pointer)
+{
+    enum fake_error error = fake_begin("hipMemGetAddressRange", FAKE_NEEDS_CONTEXT);
+    const struct fake_region *region = fake_region_find((uintptr_t)pointer, 1);
+    if (!error && !region && !has_stand_in())
+        error = FAKE_INVALID_VALUE;
+    if (!error) {
+        *base = fake_pointer(region ? region->address : 0x100);
+        *size = region ? region->size : SIZE_MAX;
+    }
+    return fake_hip_end(error);
+}
+
 hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute *attributes,
                                       void **values, void *pointer)
 {
@@ -66,7 +85,7 @@ hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute *attr
         if (attributes[i] == HIP_POINTER_ATTRIBUTE_HOST_POINTER)
             *(void **)values[i] = region && region->kind == FAKE_HOST_BLOCK ? pointer : NULL;
         else if (attributes[i] == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
-            *(int *)values[i] = region ? region->device : -2;
+            *(int *)values[i] = region ? region->device : has_stand_in() ? 0 : -2;
         else
             error = fake_reject(FAKE_INVALID_VALUE, "attribute %d is not modelled", attributes[i]);
     }
@@ -75,7 +94,7 @@ hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute *attr
 
 static enum fake_error check_properties(const hipMemAllocationProp *properties)
 {
-    if (fake_hip_release < HIP_FIRST_PAGING_RELEASE)
+    if (fake_hip_release < HIP_RELEASE(6, 0))
         return fake_reject(FAKE_INVALID_VALUE, "this release has another hipMemAllocationProp");
     if (properties->type != hipMemAllocationTypePinned ||
         properties->location.type != hipMemLocationTypeDevice)
@@ -136,12 +155,33 @@ hipError_t hipMemRelease(hipMemGenericAllocationHandle_t page)
     return fake_hip_end(error ? error : fake_page_release((uintptr_t)page));
 }
 
+/* ROCm maps and unmaps by a command on the null stream, and waits for it. */
+static enum fake_error await_null_stream(void)
+{
+    struct fake_stream *stream = fake_stream_find(fake_current(), 0);
+    return fake_await(fake_order(stream));
+}
+
+static enum fake_error check_mapping(uint64_t address, uint64_t size)
+{
+    const struct fake_region *reservation = fake_reservation_find(address);
+    if (fake_hip_release < HIP_RELEASE(6, 1))
+        return fake_reject(FAKE_NOT_SUPPORTED, "this release maps nothing");
+    if (fake_hip_release == HIP_RELEASE(6, 1) && reservation && reservation->size != size)
+        return fake_reject(FAKE_INVALID_VALUE, "this release maps the whole reservation");
+    return FAKE_OK;
+}
+
 hipError_t hipMemMap(void *pointer, size_t size, size_t offset,
                      hipMemGenericAllocationHandle_t page, unsigned long long flags)
 {
     enum fake_error error = fake_begin("hipMemMap", FAKE_NEEDS_CONTEXT | FAKE_UNSAFE);
     if (!error && (flags != 0 || offset != 0))
         error = fake_reject(FAKE_INVALID_VALUE, "the flags and the offset must be 0");
+    if (!error)
+        error = check_mapping((uintptr_t)pointer, size);
+    if (!error)
+        error = await_null_stream();
     return fake_hip_end(error ? error : fake_map((uintptr_t)pointer, size, (uintptr_t)page));
 }
 
@@ -163,6 +203,8 @@ hipError_t hipMemSetAccess(void *pointer, size_t size, const hipMemAccessDesc *a
 hipError_t hipMemUnmap(void *pointer, size_t size)
 {
     enum fake_error error = fake_begin("hipMemUnmap", FAKE_RELEASES | FAKE_UNSAFE);
+    if (!error)
+        (void)await_null_stream(); /* a lost device still unmaps */
     const struct fake_region *first = fake_region_find((uintptr_t)pointer, 1);
     if (!error && first && first->size != size)
         error = fake_reject(FAKE_INVALID_VALUE, "one call unmaps exactly one mapping");

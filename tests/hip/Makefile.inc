@@ -22,6 +22,7 @@ tests_hip_libamdhip64_la_SOURCES = \
 	tests/fake/fake_hip.h \
 	tests/fake/hip_capture.c \
 	tests/fake/hip_device.c \
+	tests/fake/hip_event.c \
 	tests/fake/hip_front.h \
 	tests/fake/hip_memory.c \
 	tests/fake/hip_stream.c
@@ -33,7 +34,8 @@ tests_hip_plugin_SOURCES = \
 	tests/hip/backend.c tests/hip/backend.h \
 	tests/hip/header_facts.c tests/hip/header_facts.h \
 	tests/hip/header_test.c \
-	tests/hip/plugin_test.c
+	tests/hip/plugin_test.c \
+	tests/hip/release_test.c
 tests_hip_plugin_CPPFLAGS = $(TEST_CPPFLAGS) -idirafter /opt/rocm/include
 tests_hip_plugin_CFLAGS = $(TEST_CFLAGS)
 tests_hip_plugin_LDADD = $(CRITERION_LIBS)

@@ -28,6 +28,29 @@ void set_release(int release)
     *(int *)find_symbol("fake_hip_release") = release;
 }
 
+void enable_xnack(void)
+{
+    *(bool *)find_symbol("fake_hip_xnack") = true;
+}
+
+void begin_capture(void *queue)
+{
+    hipError_t (*begin)(hipStream_t, hipStreamCaptureMode) = NULL;
+    *(void **)&begin = find_symbol("hipStreamBeginCapture");
+    cr_assert_eq(begin(queues->native(queue), 0), hipSuccess);
+}
+
+void end_capture(void *queue)
+{
+    hipError_t (*end)(hipStream_t, void **) = NULL;
+    hipError_t (*destroy)(void *) = NULL;
+    *(void **)&end = find_symbol("hipStreamEndCapture");
+    *(void **)&destroy = find_symbol("hipGraphDestroy");
+    void *graph = NULL;
+    cr_assert_eq(end(queues->native(queue), &graph), hipSuccess, "the capture was spoilt");
+    cr_assert_eq(destroy(graph), hipSuccess);
+}
+
 static gpumem_status copy_now(void *queue, void *to, const void *from, uint64_t size)
 {
     hipError_t error = hip.hipMemcpyAsync(to, from, size, hipMemcpyDefault, queues->native(queue));

@@ -14,7 +14,12 @@ extern const struct fake_control *fake;
 
 #define HIP(name, ...) cr_assert_eq(hip.name(__VA_ARGS__), hipSuccess, #name " failed")
 
-/* Has the fake act as ROCm 5, 6 or 7. */
+/* Has the fake act as a HIP_RELEASE. The plugin learns of it when it next opens a device. */
 void set_release(int release);
+void enable_xnack(void);
+
+/* A capture in the global mode, which has to be valid at its end. */
+void begin_capture(void *queue);
+void end_capture(void *queue);
 
 #endif

@@ -5,5 +5,4 @@
 
 const struct fact own_facts[] = {HIP_FACTS};
 const struct fact own_paging_facts[] = {HIP_PAGING_FACTS};
-const int own_first_paging_release = HIP_FIRST_PAGING_RELEASE;
-const int own_release_unit = HIP_RELEASE_UNIT;
+const int own_major_unit = HIP_RELEASE(1, 0), own_minor_unit = HIP_RELEASE(0, 1);

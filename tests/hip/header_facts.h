@@ -24,6 +24,6 @@
 /* clang-format on */
 
 extern const struct fact own_paging_facts[];
-extern const int own_first_paging_release, own_release_unit;
+extern const int own_major_unit, own_minor_unit;
 
 #endif

@@ -22,12 +22,13 @@ static void compare(const struct fact *own, const struct fact *theirs)
 Test(hip_header, constants_and_layouts_agree)
 {
     compare(own_facts, (const struct fact[]){HIP_FACTS});
-    cr_expect_eq(HIP_VERSION / own_release_unit, HIP_VERSION_MAJOR);
+    cr_expect_eq(HIP_VERSION, HIP_VERSION_MAJOR * own_major_unit +
+                                  HIP_VERSION_MINOR * own_minor_unit + HIP_VERSION_PATCH);
 }
 
 Test(hip_header, the_layout_for_paging_agrees)
 {
-    if (HIP_VERSION_MAJOR < own_first_paging_release)
+    if (HIP_VERSION_MAJOR < 6)
         cr_skip_test("the header is of ROCm %d, where the plugin does not page", HIP_VERSION_MAJOR);
     compare(own_paging_facts, (const struct fact[]){HIP_PAGING_FACTS});
 }

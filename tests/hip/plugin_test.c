@@ -45,7 +45,7 @@ DEVICE_TEST(hip, a_current_device_is_not_set_again)
 DEVICE_TEST(hip, no_release_is_left_with_an_error_of_ours)
 {
     for (int release = 5; release <= 7; release++) {
-        set_release(release);
+        set_release(HIP_RELEASE(release, 4));
         gpumem_block block = blank_block(GPUMEM_KIND_STORAGE, 1024 * GIB);
         FAILS(plugin->storage->allocate(device, &block), GPUMEM_ERROR_OUT_OF_MEMORY,
               "hipMalloc failed with hipErrorOutOfMemory");
@@ -112,11 +112,11 @@ SETUP_TEST(hip, each_call_that_opens_a_device_may_fail)
     cr_assert_gt(nth, 5);
 }
 
-SETUP_TEST(hip, paging_is_opt_in_and_needs_rocm_6_and_virtual_memory)
+SETUP_TEST(hip, paging_is_opt_in_and_needs_rocm_6_4_and_virtual_memory)
 {
     for (int release = 5; release <= 7; release++)
         for (int supported = 0; supported <= 1; supported++) {
-            set_release(release);
+            set_release(HIP_RELEASE(release, 4));
             fake->set_virtual_memory(supported);
             device = open_device(0);
             gpumem_memory_properties properties = properties_of(GPUMEM_KIND_STORAGE);

@@ -37,7 +37,11 @@ FORWARD(hipMalloc, (void **out, size_t size), (out, size))
 FORWARD(hipFree, (void *pointer), (pointer))
 FORWARD(hipHostGetDevicePointer, (void **out, void *pointer, unsigned flags), (out, pointer, flags))
 FORWARD(hipHostFree, (void *pointer), (pointer))
+FORWARD(hipMemGetAddressRange, (hipDeviceptr_t *base, size_t *size, hipDeviceptr_t address),
+        (base, size, address))
 FORWARD(hipStreamCreateWithFlags, (hipStream_t *out, unsigned flags), (out, flags))
+FORWARD(hipStreamCreateWithPriority, (hipStream_t *out, unsigned flags, int priority),
+        (out, flags, priority))
 FORWARD(hipStreamDestroy, (hipStream_t stream), (stream))
 FORWARD(hipStreamQuery, (hipStream_t stream), (stream))
 FORWARD(hipStreamSynchronize, (hipStream_t stream), (stream))
