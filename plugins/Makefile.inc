@@ -21,8 +21,10 @@ common_plugin_sources = \
 	plugins/common/driver.h \
 	plugins/common/huge_pages.c plugins/common/huge_pages.h \
 	plugins/common/paging.c \
+	plugins/common/peers.c plugins/common/peers.h \
 	plugins/common/queue.h \
 	plugins/common/queues.c \
+	plugins/common/sources.c plugins/common/sources.h \
 	plugins/common/storage.c \
 	plugins/common/symbols.c plugins/common/symbols.h \
 	plugins/common/timeline.c \
@@ -39,6 +41,7 @@ plugins_gpumem_cuda_la_SOURCES = \
 	plugins/cuda/driver.c \
 	plugins/cuda/library.c plugins/cuda/library.h \
 	plugins/cuda/plugin.c \
+	plugins/cuda/sharing.c plugins/cuda/sharing.h \
 	plugins/cuda/symbols.h \
 	plugins/cuda/types.h
 plugins_gpumem_cuda_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

@@ -1,4 +1,5 @@
-/* The CUDA backend's types. This header needs no CUDA toolkit, and mixes with its headers. */
+/* The CUDA backend's types and calls. This header needs no CUDA toolkit, and mixes with its
+ * headers. */
 #ifndef GPUMEM_CUDA_H
 #define GPUMEM_CUDA_H
 
@@ -26,6 +27,26 @@ static inline struct CUstream_st *gpumem_cuda_stream(const gpumem_stream *stream
 static inline void *gpumem_cuda_pointer(const gpumem_buffer *buffer)
 {
     return (void *)(uintptr_t)gpumem_buffer_address(buffer);
+}
+
+#define GPUMEM_CUDA_EXTENSION "gpumem.cuda"
+
+typedef struct gpumem_cuda_extension {
+    size_t struct_size;
+    gpumem_status (*grant_peer)(void *device_state, int ordinal);
+} gpumem_cuda_extension;
+
+/* Lets the GPU with this CUDA ordinal use the device's paged memory, present and future, which
+ * cuCtxEnablePeerAccess does not cover. A GPU that is open in gpumem is admitted without this call,
+ * as far as the driver allows. With it, an allocation that the GPU could not use fails instead.
+ * It may be repeated. UNSUPPORTED if the GPU has no path to the device, or on another backend. */
+static inline gpumem_status gpumem_cuda_grant_peer(gpumem_device *device, int ordinal)
+{
+    const gpumem_cuda_extension *cuda =
+        (const gpumem_cuda_extension *)gpumem_device_extension(device, GPUMEM_CUDA_EXTENSION, 1);
+    if (!cuda)
+        return device ? GPUMEM_ERROR_UNSUPPORTED : GPUMEM_ERROR_INVALID_ARGUMENT;
+    return cuda->grant_peer(gpumem_device_state(device), ordinal);
 }
 
 #endif

@@ -11,6 +11,14 @@ bool gpu_wants_peer_access(const gpumem_services *services)
     return services->setting_number(services, "peer_access") != 0;
 }
 
+/* A texture can lie in host memory too, and a tensor there keeps the layout that it has in storage.
+ * Uniforms are small and are never textures, so more alignment would only be waste. */
+uint64_t gpu_alignment(const struct gpu_device *device, gpumem_kind kind)
+{
+    bool for_textures = kind != GPUMEM_KIND_UNIFORM && device->texture_alignment > GPU_ALIGNMENT;
+    return for_textures ? device->texture_alignment : GPU_ALIGNMENT;
+}
+
 gpumem_status gpu_check(const gpumem_services *services, const struct gpu_driver *driver,
                         struct gpu_result result)
 {

@@ -6,6 +6,7 @@
 
 #include <gpumem/plugin.h>
 
+/* What the drivers promise of their own allocations. */
 #define GPU_ALIGNMENT UINT64_C(256)
 
 /* Drivers take memory in pieces of this size, and pack smaller allocations into them. */
@@ -19,7 +20,14 @@ struct gpu_device {
     uint64_t page_unit; /* 0 without virtual memory */
     bool paging_opt_in;
     uint64_t max_pitch; /* of a copy of rows */
+    /* What a texture needs of its address and its pitch: a power of two, or 0 if not known. */
+    uint64_t texture_alignment;
+    struct gpu_peers *peers;     /* optional: peers.h */
+    struct gpu_sources *sources; /* needed for gpu_queues: sources.h */
 };
+
+/* The alignment of a kind's buffers. */
+uint64_t gpu_alignment(const struct gpu_device *device, gpumem_kind kind);
 
 extern const gpumem_controller gpu_storage;
 extern const gpumem_controller gpu_visible; /* staging, uniform and pinned */

@@ -80,6 +80,10 @@ struct gpu_driver {
                                       uint64_t size);
     struct gpu_result (*unmap)(uint64_t address, uint64_t size);
     bool unmaps_runs; /* one unmap may cover several mappings */
+    /* Needed only for peers.h. A peer is named by its ordinal, and a grant to it leaves the access
+     * of other devices as it was. */
+    struct gpu_result (*can_reach)(int peer, const struct gpu_device *owner, bool *can);
+    struct gpu_result (*grant_peer)(int peer, uint64_t address, uint64_t size);
 
     void *legacy_stream; /* the handle to use for the default stream */
     struct gpu_result (*create_stream)(void **stream); /* not ordered with the legacy stream */
@@ -98,7 +102,7 @@ struct gpu_driver {
     struct gpu_result (*synchronize_event)(void *event);
     struct gpu_result (*wait_event)(void *stream, void *event);
 
-    /* For gpu_queues, a pageable source has been read on return. */
+    /* Any source, a pageable one too, may be read as late as the stream gets there. */
     struct gpu_result (*copy)(void *stream, uint64_t to, uint64_t from, uint64_t size);
     struct gpu_result (*copy_rows)(void *stream, const struct gpu_rows *rows);
     struct gpu_result (*fill)(void *stream, uint64_t address, uint8_t byte, uint64_t size);

@@ -4,8 +4,9 @@
 
 #include <gpumem/plugin.h>
 
-/* Memory that is all present, in huge pages where the system gives them. NULL if `size` is not a
- * multiple of their size, or the system does not have that much to spare. */
+/* Memory that is all present, in huge pages where the system gives them, and that a forked child
+ * shares. NULL if `size` is not a multiple of their size, or the system does not have that much to
+ * spare. */
 void *huge_pages_map(const gpumem_services *services, uint64_t size);
 void huge_pages_unmap(void *pointer, uint64_t size);
 

@@ -1,5 +1,5 @@
 /* Paging for storage, on the driver's virtual memory calls. */
-#include "device.h"
+#include "peers.h"
 
 static gpumem_status paging_reserve(void *state, gpumem_block *range)
 {
@@ -70,14 +70,18 @@ static gpumem_status paging_map(void *state, const gpumem_block *range, uint64_t
     }
     if (gpu_ok(&scope))
         scope.result = device->driver->grant_access(device, start, size);
-    if (!gpu_ok(&scope))
+    gpumem_status status =
+        gpu_ok(&scope) ? gpu_peers_add_pages(device, range, offset, pages, count) : GPUMEM_OK;
+    if (!gpu_ok(&scope) || status != GPUMEM_OK)
         unmap_run(device, start, pages, mapped);
-    return gpu_leave(&scope);
+    gpumem_status own_status = gpu_leave(&scope);
+    return status != GPUMEM_OK ? status : own_status;
 }
 
 static void paging_unmap(void *state, const gpumem_block *range, uint64_t offset,
                          const gpumem_page *pages, size_t count)
 {
+    gpu_peers_remove_pages(state, range->address + offset, count);
     struct gpu_scope scope = gpu_enter(state);
     if (gpu_ok(&scope))
         unmap_run(state, range->address + offset, pages, count);

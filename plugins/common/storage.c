@@ -6,10 +6,9 @@
 static void storage_properties(void *state, gpumem_kind kind, gpumem_memory_properties *out)
 {
     const struct gpu_device *device = state;
-    (void)kind;
     out->flags =
         GPUMEM_MEMORY_PREFER_PITCHED | (device->paging_opt_in ? GPUMEM_MEMORY_PAGING_OPT_IN : 0);
-    out->alignment = GPU_ALIGNMENT;
+    out->alignment = gpu_alignment(device, kind);
     out->block_unit = GPU_BLOCK_UNIT;
     out->page_unit = device->page_unit;
 }

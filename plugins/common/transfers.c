@@ -1,14 +1,14 @@
 /* A queue's copies and fills. */
 #include "queue.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "sources.h"
 
 /* Some drivers copy rows with a kernel, and a launch is limited to this height. */
 #define MAX_ROWS UINT64_C(65535)
 
-/* The driver takes a pageable source of up to this size without waiting for the stream. */
-#define BOUNCE_BYTES (UINT64_C(64) << 10)
+/* The largest writes that are copied so that they need not wait for the stream. The runtime brings
+ * larger ones here only if the stream is idle, or if it has no staging memory. */
+#define COPIED_IF_PAGEABLE (UINT64_C(1) << 20)
+#define COPIED_IF_PAGE_LOCKED (UINT64_C(64) << 10)
 
 static gpumem_status copy_bytes(struct gpu_queue *queue, uint64_t to, uint64_t from, uint64_t size,
                                 bool synchronize)
@@ -35,17 +35,11 @@ gpumem_status gpu_queue_read(void *state, void *destination, const gpumem_block 
     return copy_bytes(state, (uintptr_t)destination, block->address + offset, size, true);
 }
 
-/* The device reads page-locked memory only when the stream gets there, which is too late. */
-static gpumem_status write_page_locked(struct gpu_queue *queue, uint64_t to, const void *source,
-                                       uint64_t size)
+static bool is_worth_copying(struct gpu_location source, uint64_t size)
 {
-    void *pageable = size <= BOUNCE_BYTES ? malloc(size) : NULL;
-    if (!pageable)
-        return copy_bytes(queue, to, (uintptr_t)source, size, true);
-    memcpy(pageable, source, size);
-    gpumem_status status = copy_bytes(queue, to, (uintptr_t)pageable, size, false);
-    free(pageable);
-    return status;
+    if (source.memory == GPU_DEVICE_MEMORY)
+        return false;
+    return size <= (source.memory == GPU_PAGEABLE ? COPIED_IF_PAGEABLE : COPIED_IF_PAGE_LOCKED);
 }
 
 gpumem_status gpu_queue_write(void *state, const gpumem_block *block, uint64_t offset,
@@ -59,13 +53,11 @@ gpumem_status gpu_queue_write(void *state, const gpumem_block *block, uint64_t o
     struct gpu_scope scope = gpu_enter(device);
     if (gpu_ok(&scope))
         scope.result = device->driver->locate((uintptr_t)source, &location);
-    if (gpu_ok(&scope) && location.memory == GPU_PAGEABLE)
-        scope.result = device->driver->copy(gpu_queue_stream(queue), to, (uintptr_t)source, size);
+    bool is_done = gpu_ok(&scope) && is_worth_copying(location, size) &&
+                   gpu_sources_write(&scope, queue, to, source, size);
     gpumem_status status = gpu_leave(&scope);
-    if (status != GPUMEM_OK || location.memory == GPU_PAGEABLE)
+    if (status != GPUMEM_OK || is_done)
         return status;
-    if (location.memory == GPU_PAGE_LOCKED)
-        return write_page_locked(queue, to, source, size);
     return copy_bytes(queue, to, (uintptr_t)source, size, true);
 }
 

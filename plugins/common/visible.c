@@ -13,11 +13,9 @@ struct visible_block {
 static void visible_properties(void *state, gpumem_kind kind, gpumem_memory_properties *out)
 {
     long pages = sysconf(_SC_PHYS_PAGES);
-    (void)state;
-    (void)kind;
     out->capacity = pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
     out->flags = GPUMEM_MEMORY_PREFER_PITCHED;
-    out->alignment = GPU_ALIGNMENT;
+    out->alignment = gpu_alignment(state, kind);
     out->block_unit = GPU_BLOCK_UNIT;
 }
 

@@ -1,5 +1,6 @@
 /* The shared controllers' driver table, on the CUDA driver API. */
 #include "device.h"
+#include "sharing.h"
 
 _Static_assert(CUDA_ERROR_NOT_READY == GPU_NOT_READY, "gpu_readiness knows the code");
 _Static_assert(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT == GPU_CAPTURE_IMPLICIT &&
@@ -140,9 +141,11 @@ static struct gpu_result unreserve(uint64_t address, uint64_t size)
 
 static struct gpu_result create_page(const struct gpu_device *device, uint64_t size, uint64_t *page)
 {
-    CUmemAllocationProp properties = cuda_page_properties(device->ordinal);
+    CUmemAllocationProp properties;
     CUmemGenericAllocationHandle handle = 0;
-    struct gpu_result result = CUDA_CALL(cuMemCreate, &handle, size, &properties, 0);
+    struct gpu_result result = cuda_page_properties((struct cuda_device *)device, &properties);
+    if (result.code == CUDA_SUCCESS)
+        result = CUDA_CALL(cuMemCreate, &handle, size, &properties, 0);
     *page = handle;
     return result;
 }
@@ -157,11 +160,28 @@ static struct gpu_result map(uint64_t address, uint64_t size, uint64_t page)
     return CUDA_CALL(cuMemMap, address, size, 0, page, 0);
 }
 
-static struct gpu_result grant_access(const struct gpu_device *common, uint64_t address,
+static struct gpu_result grant_peer(int ordinal, uint64_t address, uint64_t size)
+{
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return CUDA_CALL(cuMemSetAccess, address, size, &access, 1);
+}
+
+static struct gpu_result grant_access(const struct gpu_device *device, uint64_t address,
                                       uint64_t size)
 {
-    const struct cuda_device *device = cuda_device_of(common);
-    return CUDA_CALL(cuMemSetAccess, address, size, device->access, device->access_count);
+    return grant_peer(device->ordinal, address, size);
+}
+
+static struct gpu_result can_reach(int ordinal, const struct gpu_device *owner, bool *can)
+{
+    CUdevice peer = 0;
+    int answer = 0;
+    struct gpu_result result = CUDA_CALL(cuDeviceGet, &peer, ordinal);
+    if (result.code == CUDA_SUCCESS)
+        result = CUDA_CALL(cuDeviceCanAccessPeer, &answer, peer, cuda_device_of(owner)->handle);
+    *can = answer != 0;
+    return result;
 }
 
 static struct gpu_result unmap(uint64_t address, uint64_t size)
@@ -294,6 +314,8 @@ const struct gpu_driver cuda_driver = {
     .grant_access = grant_access,
     .unmap = unmap,
     .unmaps_runs = true,
+    .can_reach = can_reach,
+    .grant_peer = grant_peer,
     .legacy_stream = CU_STREAM_LEGACY,
     .destroys_busy_streams = true,
     .create_stream = create_stream,

@@ -1,5 +1,8 @@
 /* The CUDA backend's entry point, settings and devices. */
+#include "../common/peers.h"
+#include "../common/sources.h"
 #include "device.h"
+#include "sharing.h"
 
 #include <gpumem/cuda.h>
 
@@ -49,64 +52,44 @@ static gpumem_status describe_device(const gpumem_services *services, uint32_t i
     return check(services, result);
 }
 
+/* Reads nothing after a failure, so that several can share one check. */
+static uint64_t attribute(const struct cuda_device *device, CUdevice_attribute which,
+                          struct gpu_result *result)
+{
+    int value = 0;
+    if (result->code == CUDA_SUCCESS)
+        *result = CUDA_CALL(cuDeviceGetAttribute, &value, which, device->handle);
+    return (uint64_t)value;
+}
+
 static gpumem_status read_limits(struct cuda_device *device)
 {
     struct gpu_device *common = &device->common;
-    int unified = 0;
-    int max_pitch = 0;
-    int pages = 0;
-    size_t page_unit = 0;
-    CUmemAllocationProp properties = cuda_page_properties(common->ordinal);
-
-    struct gpu_result result = CUDA_CALL(cuDeviceGetAttribute, &unified,
-                                         CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, device->handle);
+    struct gpu_result result = {0};
+    bool unified = attribute(device, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, &result);
+    bool pages =
+        attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, &result);
+    uint64_t of_address = attribute(device, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, &result);
+    uint64_t of_pitch = attribute(device, CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, &result);
+    common->texture_alignment = of_address > of_pitch ? of_address : of_pitch;
+    common->max_pitch = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_PITCH, &result);
     if (result.code == CUDA_SUCCESS && !unified)
         return common->services->fail(GPUMEM_ERROR_UNSUPPORTED,
                                       "CUDA device %d has no unified addressing", common->ordinal);
-    if (result.code == CUDA_SUCCESS)
-        result = CUDA_CALL(cuDeviceGetAttribute, &max_pitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH,
-                           device->handle);
-    if (result.code == CUDA_SUCCESS)
-        result = CUDA_CALL(cuDeviceGetAttribute, &pages,
-                           CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device->handle);
-    if (result.code == CUDA_SUCCESS && pages) {
-        struct gpu_scope scope = gpu_enter(common);
-        if (gpu_ok(&scope))
-            scope.result = CUDA_CALL(cuMemGetAllocationGranularity, &page_unit, &properties,
-                                     CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-        gpumem_status status = gpu_leave(&scope);
-        if (status != GPUMEM_OK)
-            return status;
-    }
-    common->page_unit = page_unit;
-    common->max_pitch = (uint64_t)max_pitch;
-    return check(common->services, result);
-}
+    if (result.code != CUDA_SUCCESS || !pages)
+        return check(common->services, result);
 
-/* cuCtxEnablePeerAccess does not reach pages: each mapping has to name who may use it. */
-static gpumem_status list_access(struct cuda_device *device, int device_count)
-{
-    const gpumem_services *services = device->common.services;
-    bool peers = gpu_wants_peer_access(services);
-    struct gpu_result result = {0};
-    for (int ordinal = 0; result.code == CUDA_SUCCESS && ordinal < device_count; ordinal++) {
-        int allowed = ordinal == device->common.ordinal;
-        if (peers && !allowed) {
-            CUdevice peer = 0;
-            result = CUDA_CALL(cuDeviceGet, &peer, ordinal);
-            if (result.code == CUDA_SUCCESS)
-                result = CUDA_CALL(cuDeviceCanAccessPeer, &allowed, peer, device->handle);
-        }
-        if (allowed)
-            device->access[device->access_count++] = (CUmemAccessDesc){
-                {CU_MEM_LOCATION_TYPE_DEVICE, ordinal}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    }
-    return check(services, result);
+    struct gpu_scope scope = gpu_enter(common);
+    if (gpu_ok(&scope))
+        scope.result = cuda_sharing_start(device);
+    return gpu_leave(&scope);
 }
 
 static void close_device(void *state)
 {
     struct cuda_device *device = state;
+    gpu_peers_close(&device->common);
+    gpu_sources_close(&device->common);
     if (device->retains_context)
         gpu_warn(&device->common, CUDA_CALL(cuDevicePrimaryCtxRelease, device->handle));
     free(device);
@@ -120,7 +103,7 @@ static gpumem_status open_in_context(const gpumem_services *services, uint32_t i
     gpumem_status status = count_devices(services, &count);
     if (status != GPUMEM_OK)
         return status;
-    struct cuda_device *device = calloc(1, sizeof *device + count * sizeof *device->access);
+    struct cuda_device *device = calloc(1, sizeof *device);
     if (!device)
         return services->fail(GPUMEM_ERROR_OUT_OF_MEMORY, "no host memory for a device");
     device->common =
@@ -136,7 +119,9 @@ static gpumem_status open_in_context(const gpumem_services *services, uint32_t i
     if (status == GPUMEM_OK)
         status = read_limits(device);
     if (status == GPUMEM_OK)
-        status = list_access(device, (int)count);
+        status = gpu_sources_open(&device->common);
+    if (status == GPUMEM_OK)
+        status = gpu_peers_open(&device->common, (int)count);
     if (status == GPUMEM_OK)
         *out = device;
     else
@@ -193,6 +178,14 @@ static gpumem_status wrap_device(const gpumem_services *services, const void *na
     return status;
 }
 
+static const void *find_extension(void *device, const char *name, uint32_t version)
+{
+    static const gpumem_cuda_extension table = {.struct_size = sizeof table,
+                                                .grant_peer = gpu_peers_require};
+    (void)device;
+    return strcmp(name, GPUMEM_CUDA_EXTENSION) == 0 && version <= 1 ? &table : NULL;
+}
+
 const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
 {
     static const gpumem_plugin plugin = {
@@ -212,6 +205,7 @@ const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
         .paging = &gpu_paging,
         .wrap_device = wrap_device,
         .free_memory = gpu_free_memory,
+        .extension = find_extension,
     };
     (void)services;
     return &plugin;

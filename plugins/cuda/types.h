@@ -42,7 +42,11 @@ typedef struct {
     int requestedHandleTypes;
     CUmemLocation location;
     void *win32HandleMetaData;
-    unsigned char allocFlags[8];
+    struct {
+        unsigned char compressionType;
+        unsigned char gpuDirectRDMACapable;
+        unsigned char reserved[6];
+    } allocFlags;
 } CUmemAllocationProp;
 
 typedef struct {

@@ -146,6 +146,37 @@ static void crash_after_teardown(void)
     pthread_mutex_unlock(&fake.lock);
 }
 
+static void read_pageable_late(void)
+{
+    pthread_mutex_lock(&fake.lock);
+    fake.reads_pageable_late = true;
+    pthread_mutex_unlock(&fake.lock);
+}
+
+static void set_sharing(unsigned offered, unsigned broken)
+{
+    pthread_mutex_lock(&fake.lock);
+    fake.offered_sharing = offered;
+    fake.broken_sharing = broken;
+    pthread_mutex_unlock(&fake.lock);
+}
+
+static void set_peers(bool linked, enum fake_error grant)
+{
+    pthread_mutex_lock(&fake.lock);
+    fake.peers_linked = linked;
+    fake.peer_grant = grant;
+    pthread_mutex_unlock(&fake.lock);
+}
+
+static bool can_use(int device, uint64_t address, uint64_t size)
+{
+    pthread_mutex_lock(&fake.lock);
+    bool accessible = fake_accessible(device, address, size, fake_epoch());
+    pthread_mutex_unlock(&fake.lock);
+    return accessible;
+}
+
 FAKE_EXPORT const struct fake_control fake_driver_control = {
     .hold = hold,
     .release = release,
@@ -165,4 +196,8 @@ FAKE_EXPORT const struct fake_control fake_driver_control = {
     .injected_failures = injected_failures,
     .lose_device = lose_device,
     .crash_after_teardown = crash_after_teardown,
+    .read_pageable_late = read_pageable_late,
+    .set_sharing = set_sharing,
+    .set_peers = set_peers,
+    .can_use = can_use,
 };

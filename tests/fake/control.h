@@ -46,6 +46,12 @@ struct fake_usage {
     uint64_t contexts; /* made, or references to the primary one */
 };
 
+/* How a page can be shared. */
+enum {
+    FAKE_EXPORTABLE = 1 << 0,
+    FAKE_RDMA_CAPABLE = 1 << 1
+};
+
 struct fake_gate;
 
 /* python/tests/fake_cuda.py declares its first entries again, so new ones go at the end. */
@@ -90,6 +96,17 @@ struct fake_control {
     void (*crash_after_teardown)(void);
     /* Freeing a block then waits for every stream, as it does in a real driver. */
     void (*make_frees_wait)(void);
+
+    /* A pageable source is then read only when the copy runs, as NVIDIA's documents allow. */
+    void (*read_pageable_late)(void);
+    /* The devices offer both ways to share pages at first. A page that asks for one that is
+     * `broken` can be made and mapped, but no device gets access to it, as under WSL2. */
+    void (*set_sharing)(unsigned offered, unsigned broken);
+    /* Whether the devices can reach each other, as they can at first, and what a grant of one's
+     * pages to the other answers. */
+    void (*set_peers)(bool linked, enum fake_error grant);
+    /* Whether `device` may use all of these bytes. */
+    bool (*can_use)(int device, uint64_t address, uint64_t size);
 };
 
 #endif

@@ -13,6 +13,8 @@
 #define FAKE_EXPORT __attribute__((visibility("default")))
 #define FAKE_GRANULARITY (UINT64_C(2) << 20)
 #define FAKE_MAX_PITCH INT32_MAX
+#define FAKE_TEXTURE_ALIGNMENT 512
+#define FAKE_TEXTURE_PITCH_ALIGNMENT 32
 
 /* ---- state.c ----------------------------------------------------------------------------- */
 
@@ -37,6 +39,10 @@ struct fake_state {
     uint64_t reservation_limit;
     unsigned patience;
     bool frees_wait;
+    bool reads_pageable_late;
+    unsigned offered_sharing, broken_sharing;
+    bool peers_linked;
+    enum fake_error peer_grant;
     unsigned waiters;
     uint64_t violations;
     char first_violation[256];
@@ -138,6 +144,10 @@ enum fake_error fake_unregister(uint64_t address);
 enum fake_error fake_reserve(uint64_t size, uint64_t alignment, uint64_t *address);
 enum fake_error fake_unreserve(uint64_t address, uint64_t size);
 enum fake_error fake_page_create(int device, uint64_t size, uint64_t *handle);
+/* Gives a page that was just made the FAKE_EXPORTABLE and FAKE_RDMA_CAPABLE bits that it asked for.
+ */
+void fake_page_share(uint64_t handle, unsigned sharing);
+unsigned fake_page_sharing(const struct fake_page *page);
 enum fake_error fake_page_release(uint64_t handle);
 enum fake_error fake_map(uint64_t address, uint64_t size, uint64_t handle);
 enum fake_error fake_grant(uint64_t address, uint64_t size, int device);

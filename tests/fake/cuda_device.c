@@ -123,6 +123,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         *value = 1;
     else if (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
         *value = fake.virtual_memory;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)
+        *value = FAKE_TEXTURE_ALIGNMENT;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT)
+        *value = FAKE_TEXTURE_PITCH_ALIGNMENT;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED)
+        *value = (fake.offered_sharing & FAKE_EXPORTABLE) != 0;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED)
+        *value = (fake.offered_sharing & FAKE_RDMA_CAPABLE) != 0;
     else
         error = fake_reject(FAKE_INVALID_VALUE, "attribute %d is not modelled", attribute);
     return fake_cuda_end(error);
@@ -134,7 +142,7 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
     if (!error)
         error = fake_check_device(peer);
     if (!error)
-        *can = device != peer;
+        *can = device != peer && fake.peers_linked;
     return fake_cuda_end(error);
 }
 

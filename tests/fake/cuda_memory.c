@@ -86,15 +86,27 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     int type = 0;
     if (region)
         type = region->kind == FAKE_HOST_BLOCK ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    unsigned sharing = region && region->page ? fake_page_sharing(region->page) : 0;
     for (unsigned i = 0; !error && i < count; i++) {
         if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
             *(int *)values[i] = type;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
             *(int *)values[i] = region ? region->device : -2;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES)
+            *(int *)values[i] =
+                sharing & FAKE_EXPORTABLE ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : 0;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE)
+            *(int *)values[i] = (sharing & FAKE_RDMA_CAPABLE) != 0;
         else
             error = fake_reject(FAKE_INVALID_VALUE, "attribute %d is not modelled", attributes[i]);
     }
     return fake_cuda_end(error);
+}
+
+static unsigned sharing_of(const CUmemAllocationProp *properties)
+{
+    return (properties->requestedHandleTypes ? FAKE_EXPORTABLE : 0U) |
+           (properties->allocFlags.gpuDirectRDMACapable ? FAKE_RDMA_CAPABLE : 0U);
 }
 
 static enum fake_error check_properties(const CUmemAllocationProp *properties)
@@ -104,6 +116,9 @@ static enum fake_error check_properties(const CUmemAllocationProp *properties)
     if (properties->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
         properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
         return fake_reject(FAKE_INVALID_VALUE, "pages are pinned memory on a device");
+    if ((properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) ||
+        (sharing_of(properties) & ~fake.offered_sharing))
+        return fake_reject(FAKE_NOT_SUPPORTED, "the device does not offer to share pages that way");
     return fake_check_device(properties->location.id);
 }
 
@@ -148,6 +163,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *out, size_t size,
         error = check_properties(properties);
     if (!error)
         error = fake_page_create(properties->location.id, size, &handle);
+    if (!error)
+        fake_page_share(handle, sharing_of(properties));
     *out = handle;
     return fake_cuda_end(error);
 }

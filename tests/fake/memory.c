@@ -13,6 +13,7 @@ struct fake_page {
     int device;
     uint64_t size, backing;
     size_t references; /* its handle and its mappings */
+    unsigned sharing;
 };
 
 static struct fake_handles pages = {.base = UINT64_C(0x4000000000)};
@@ -181,10 +182,21 @@ enum fake_error fake_page_create(int device, uint64_t size, uint64_t *handle)
     if (!charge(device, size))
         return FAKE_OUT_OF_MEMORY;
     struct fake_page *page = fake_checked(malloc(sizeof *page));
-    *page = (struct fake_page){device, size, fake_backing_take(size), 1};
+    *page = (struct fake_page){device, size, fake_backing_take(size), 1, 0};
     *handle = fake_handle_add(&pages, page);
     usage_of(device)->pages++;
     return FAKE_OK;
+}
+
+void fake_page_share(uint64_t handle, unsigned sharing)
+{
+    struct fake_page *page = fake_handle_find(&pages, handle);
+    page->sharing = sharing;
+}
+
+unsigned fake_page_sharing(const struct fake_page *page)
+{
+    return page->sharing;
 }
 
 static void drop_page(struct fake_page *page)
@@ -259,6 +271,18 @@ static enum fake_error check_whole_mappings(uint64_t address, uint64_t size)
     return error;
 }
 
+static enum fake_error check_grant(const struct fake_region *mapping, int device)
+{
+    if (mapping->page->sharing & fake.broken_sharing)
+        return FAKE_UNKNOWN;
+    if (device == mapping->device)
+        return FAKE_OK;
+    if (!fake.peers_linked)
+        return fake_reject(FAKE_INVALID_DEVICE, "device %d cannot reach device %d", device,
+                           mapping->device);
+    return fake.peer_grant;
+}
+
 enum fake_error fake_grant(uint64_t address, uint64_t size, int device)
 {
     enum fake_error error = fake_check_device(device);
@@ -266,7 +290,9 @@ enum fake_error fake_grant(uint64_t address, uint64_t size, int device)
         error = check_whole_mappings(address, size);
     for (uint64_t end = address + size; !error && address < end;) {
         struct fake_region *region = fake_region_find(address, 1);
-        region->access |= 1U << device;
+        error = check_grant(region, device);
+        if (!error)
+            region->access |= 1U << device;
         address += region->size;
     }
     return error;

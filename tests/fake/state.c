@@ -15,6 +15,8 @@ struct fake_state fake = {
     .virtual_memory = true,
     .reservation_limit = UINT64_C(1) << 46,
     .patience = 8,
+    .offered_sharing = FAKE_EXPORTABLE | FAKE_RDMA_CAPABLE,
+    .peers_linked = true,
     .devices = {{.capacity = DEFAULT_CAPACITY}, {.capacity = DEFAULT_CAPACITY}},
     .primary = {{.device = 0}, {.device = 1}},
 };

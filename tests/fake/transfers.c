@@ -45,7 +45,10 @@ enum fake_error fake_copy(uint64_t handle, uint64_t to, uint64_t from, uint64_t 
 
     struct fake_work work = {.action = FAKE_COPY,
                              .rows = {.to = to, .from = from, .width = size, .height = 1}};
-    if (fake_is_pageable(from)) {
+    if (fake_is_pageable(from) && fake.reads_pageable_late) {
+        /* Work with a snapshot is not audited for its source. This one holds nothing. */
+        work.snapshot = fake_checked(malloc(1));
+    } else if (fake_is_pageable(from)) {
         work.snapshot = memcpy(fake_checked(malloc(size)), fake_pointer(from), size);
         work.rows.from = (uintptr_t)work.snapshot;
     }

@@ -12,8 +12,8 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/plugins/host
 TESTS += tests/plugins/host
 if ENABLE_CUDA
-check_PROGRAMS += tests/plugins/cuda tests/plugins/fake
-TESTS += tests/plugins/cuda tests/plugins/fake
+check_PROGRAMS += tests/plugins/cuda tests/plugins/cuda-public tests/plugins/fake
+TESTS += tests/plugins/cuda tests/plugins/cuda-public tests/plugins/fake
 endif
 endif
 
@@ -31,6 +31,8 @@ tests_plugins_cuda_SOURCES = \
 	tests/plugins/cuda_fault_test.c \
 	tests/plugins/cuda_header_facts.c tests/plugins/cuda_header_facts.h \
 	tests/plugins/cuda_header_test.c \
+	tests/plugins/cuda_host_test.c \
+	tests/plugins/cuda_sharing_test.c \
 	tests/plugins/cuda_stream_test.c \
 	tests/plugins/cuda_test.c \
 	tests/plugins/facts.h
@@ -45,3 +47,9 @@ tests_plugins_fake_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_plugins_fake_CFLAGS = $(TEST_CFLAGS)
 tests_plugins_fake_LDFLAGS = -no-install -Wl,--disable-new-dtags
 tests_plugins_fake_LDADD = tests/fake/libcuda.la $(CRITERION_LIBS)
+
+tests_plugins_cuda_public_SOURCES = tests/plugins/cuda_public_test.c
+tests_plugins_cuda_public_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_plugins_cuda_public_CFLAGS = $(TEST_CFLAGS)
+tests_plugins_cuda_public_LDFLAGS = -no-install
+tests_plugins_cuda_public_LDADD = $(LIBGPUMEM) $(CRITERION_LIBS)

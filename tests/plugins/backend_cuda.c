@@ -24,6 +24,7 @@ void backend_prepare(void)
     if (!choice || strcmp(choice, "1") != 0) {
         fake = fake_cuda_load();
         cr_assert_not_null(fake, "cannot load " FAKE_CUDA_PATH);
+        fake->read_pageable_late();
     }
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     cr_assert_not_null(library, "GPUMEM_TEST_GPU=1, but libcuda.so.1 cannot be loaded");

@@ -1,6 +1,8 @@
 /* The CUDA plugin on a driver that fails. */
 #include "backend_cuda.h"
 
+#include <gpumem/cuda.h>
+
 #include <dlfcn.h>
 #include <pthread.h>
 
@@ -131,6 +133,10 @@ static gpumem_status run_scenario(void)
     uint32_t count = 0;
     gpumem_status status = plugin->count_devices(&services, &count);
     status = status ? status : plugin->open_device(&services, 0, &device);
+    if (status != GPUMEM_OK)
+        return status;
+    const gpumem_cuda_extension *cuda = plugin->extension(device, GPUMEM_CUDA_EXTENSION, 1);
+    status = cuda->grant_peer(device, 1);
     status = status ? status : plugin->pinned->allocate(device, &pinned);
     if (status != GPUMEM_OK)
         return status;
@@ -146,7 +152,6 @@ static gpumem_status run_scenario(void)
 SETUP_TEST(cuda_fault, each_driver_call_may_fail_once_or_for_good)
 {
     need_fake();
-    set_setting("peer_access", 1);
     for (int lasting = 0; lasting <= 1; lasting++) {
         uint64_t nth = 1;
         int recovered = 0;
@@ -165,7 +170,8 @@ SETUP_TEST(cuda_fault, each_driver_call_may_fail_once_or_for_good)
                 FAILS(status, GPUMEM_ERROR_DRIVER, "CUDA_ERROR_UNKNOWN");
         }
         cr_assert_gt(nth, 30);
-        /* The driver's own allocation stands in if either call that locks our memory fails. */
-        cr_assert_eq(recovered, lasting ? 0 : 2);
+        /* The driver's own allocation stands in if either call that locks our memory fails, and
+         * pages are shared less if one of the four calls that try a page does. */
+        cr_assert_eq(recovered, lasting ? 0 : 2 + 4);
     }
 }

@@ -16,6 +16,8 @@
     FIELD_FACTS(CUmemLocation, type) FIELD_FACTS(CUmemLocation, id) \
     FACT(sizeof(CUmemAllocationProp)) FIELD_FACTS(CUmemAllocationProp, type) \
     FIELD_FACTS(CUmemAllocationProp, location) FIELD_FACTS(CUmemAllocationProp, allocFlags) \
+    FIELD_FACTS(CUmemAllocationProp, requestedHandleTypes) \
+    FIELD_FACTS(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable) \
     FACT(sizeof(CUmemAccessDesc)) FIELD_FACTS(CUmemAccessDesc, location) \
     FIELD_FACTS(CUmemAccessDesc, flags) FACT(sizeof(CUDA_MEMCPY2D)) \
     FIELD_FACTS(CUDA_MEMCPY2D, srcMemoryType) FIELD_FACTS(CUDA_MEMCPY2D, dstMemoryType) \

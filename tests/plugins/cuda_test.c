@@ -128,33 +128,27 @@ DEVICE_TEST(cuda, a_run_of_pages_takes_one_grant_and_one_unmap)
     need_fake();
     gpumem_block range = new_range(GIB);
     gpumem_page pages[] = {new_page(2 * MIB), new_page(8 * MIB), new_page(2 * MIB)};
+    uint64_t grants = fake->calls("cuMemSetAccess");
+    uint64_t unmaps = fake->calls("cuMemUnmap");
     OK(plugin->paging->map(device, &range, 0, pages, 3));
     plugin->paging->unmap(device, &range, 0, pages, 3);
-    cr_assert_eq(fake->calls("cuMemSetAccess"), 1);
-    cr_assert_eq(fake->calls("cuMemUnmap"), 1);
+    cr_assert_eq(fake->calls("cuMemSetAccess"), grants + 1);
+    cr_assert_eq(fake->calls("cuMemUnmap"), unmaps + 1);
     destroy_pages(pages, 3);
     plugin->paging->unreserve(device, &range);
 }
 
-SETUP_TEST(cuda, peer_access_lets_another_device_use_pages)
+DEVICE_TEST(cuda, memory_is_aligned_for_textures)
 {
-    need_fake();
-    set_setting("peer_access", 1);
-    device = open_device(0);
-    gpumem_block range = new_range(2 * MIB);
-    gpumem_page page = new_page(2 * MIB);
-    OK(plugin->paging->map(device, &range, 0, &page, 1));
-
-    enter_primary(1);
-    DRIVER(cuMemsetD8Async, range.address, 6, 1, NULL);
-    DRIVER(cuStreamSynchronize, NULL);
-    leave_primary(1);
-    uint8_t byte = 0;
-    cr_assert(fake->peek(&byte, range.address, 1) && byte == 6);
-
-    plugin->paging->unmap(device, &range, 0, &page, 1);
-    destroy_pages(&page, 1);
-    plugin->paging->unreserve(device, &range);
+    int of_address = 0;
+    int of_pitch = 0;
+    DRIVER(cuDeviceGetAttribute, &of_address, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, 0);
+    DRIVER(cuDeviceGetAttribute, &of_pitch, CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, 0);
+    uint64_t alignment = properties_of(GPUMEM_KIND_STORAGE).alignment;
+    cr_assert_eq(alignment % (uint64_t)of_address, 0);
+    cr_assert_eq(alignment % (uint64_t)of_pitch, 0);
+    cr_assert_eq(properties_of(GPUMEM_KIND_PINNED).alignment, alignment);
+    cr_assert_eq(properties_of(GPUMEM_KIND_UNIFORM).alignment, 256);
 }
 
 SETUP_TEST(cuda, a_device_without_virtual_memory_is_not_paged)

@@ -126,6 +126,11 @@ void *open_device(uint32_t index)
     return opened;
 }
 
+unsigned take_warnings(void)
+{
+    return atomic_exchange(&warnings, 0);
+}
+
 void finish(void)
 {
     if (device)

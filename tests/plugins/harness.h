@@ -39,6 +39,8 @@ void backend_check_clean(void);
 void load_plugin(void);
 void set_setting(const char *key, uint64_t number);
 void *open_device(uint32_t index);
+/* How many warnings the plugin has logged since the last call. `finish` overlooks these. */
+unsigned take_warnings(void);
 /* Closes `device` if it is open, and checks that nothing was left or warned of. */
 void finish(void);
 

@@ -25,7 +25,7 @@ DEVICE_TEST(memory, every_kind_is_aligned_and_keeps_its_bytes)
     for (gpumem_kind kind = GPUMEM_KIND_STORAGE; kind <= GPUMEM_KIND_PINNED; kind++) {
         gpumem_memory_properties properties = properties_of(kind);
         gpumem_block block = new_block(kind, properties.block_unit);
-        cr_assert_eq(properties.alignment, 256);
+        cr_assert_geq(properties.alignment, 256);
         cr_assert(block.address != 0 && block.address % properties.alignment == 0);
 
         uint8_t *pattern = new_pattern(block.size, kind);
