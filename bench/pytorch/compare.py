@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 ALLOCATORS = {"gpumem": "", "stock": "", "expandable": "expandable_segments:True"}
-WORKLOADS = ("gpt2", "llama", "resnet")
+WORKLOADS = ("gpt2", "llama", "resnet", "server")
 MIB = 1 << 20
 
 
@@ -98,6 +98,7 @@ def compare_steps(name: str, team: Team, rounds: int) -> bool:
             f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})",
             f"{outcome['allocated'] / MIB:,.0f}",
             f"{outcome['reserved'] / outcome['allocated']:.3f}",
+            f"{outcome['reserved'] / outcomes['expandable']['reserved']:.3f}",
         )
     return len({outcome["digest"] for outcome in outcomes.values()}) == 1
 
@@ -139,11 +140,14 @@ def main() -> int:
     parts = (*WORKLOADS, "batch", "trace")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=6, help="timed, for each (default: 6)")
+    parser.add_argument("--quick", action="store_true", help="default to the models and 3 rounds")
+    parser.add_argument("--rounds", type=int, help="timed, for each (default: 6)")
     parser.add_argument("--cap-gib", type=float, default=16, help="for batch (default: 16)")
     parser.add_argument("--longest", type=int, default=256, help="for batch (default: 256 tokens)")
     parser.add_argument("--trace", type=Path, default=Path("gpt2.trace"), help="to record to")
     options = parser.parse_args()
+    if options.rounds is None:
+        options.rounds = len(ALLOCATORS) if options.quick else 6  # each goes first equally often
     if set(options.parts) - set(parts) or options.rounds < 1:
         parser.error(f"the parts are {', '.join(parts)}, and there is at least one round")
 
@@ -152,7 +156,7 @@ def main() -> int:
         if part == "trace"
         else {allocator: Worker(allocator) for allocator in ALLOCATORS}
         for part in parts
-        if part in (options.parts or parts)
+        if part in (options.parts or (WORKLOADS if options.quick else parts))
     }
     for team in teams.values():
         for worker in team.values():
@@ -167,6 +171,7 @@ def main() -> int:
             "÷ stock",
             "peak allocated, MiB",
             "peak reserved ÷ that",
+            "peak reserved ÷ expandable's",
         )
     sound = True
     for part, team in teams.items():

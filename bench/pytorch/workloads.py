@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 from collections.abc import Callable
 from typing import Any
@@ -124,8 +125,61 @@ class Llama(Workload):
         self.outputs.append(tokens.cpu())
 
 
+class Server(Workload):
+    """BERT base as an embedding service. A step is a request: a padded batch of texts.
+
+    Four requests are in flight, each on its own stream. A stream takes its next request when its
+    last answer has reached the host. Batch sizes and lengths are log-uniform.
+    """
+
+    steps = 128
+    largest_batch = 256
+
+    def __init__(self, tag: Tagger) -> None:
+        super().__init__(tag)
+        config = transformers.BertConfig()
+        with tag("weights"), torch.device("cuda"):
+            self.model = transformers.AutoModel.from_config(config, dtype=torch.bfloat16)
+        self.model.eval()
+        self.streams = [torch.cuda.Stream() for _ in range(4)]
+        for stream in self.streams:
+            stream.wait_stream(torch.cuda.current_stream())
+        self.shapes = random.Random(0)
+
+    def run_round(self) -> None:
+        in_flight: dict[Any, Any] = {}
+        for stream in itertools.islice(itertools.cycle(self.streams), self.steps):
+            tokens, mask = self.receive()
+            if stream in in_flight:
+                self.reply(stream, in_flight.pop(stream))
+            with self.tag("request"), torch.cuda.stream(stream), torch.no_grad():
+                in_flight[stream] = self.embed(tokens, mask)
+        for stream, answer in in_flight.items():
+            self.reply(stream, answer)
+
+    def receive(self) -> tuple[Any, Any]:
+        config = self.model.config
+        batch = round(self.largest_batch ** self.shapes.random())
+        longest = round(16 * (config.max_position_embeddings / 16) ** self.shapes.random())
+        lengths = [longest, *(self.shapes.randint(1, longest) for _ in range(batch - 1))]
+        tokens = torch.randint(config.vocab_size, (batch, longest))
+        mask = torch.arange(longest) < torch.tensor(lengths)[:, None]
+        return tokens.pin_memory(), mask.long().pin_memory()
+
+    def embed(self, tokens: Any, mask: Any) -> Any:
+        output = self.model(
+            tokens.cuda(non_blocking=True), attention_mask=mask.cuda(non_blocking=True)
+        )
+        return output.pooler_output.to("cpu", non_blocking=True)
+
+    def reply(self, stream: Any, answer: Any) -> None:
+        stream.synchronize()
+        self.outputs.append(answer.clone())  # the copy is not pinned
+
+
 WORKLOADS: dict[str, Callable[[Tagger], Workload]] = {
     "gpt2": Gpt2,
     "llama": Llama,
     "resnet": ResNet,
+    "server": Server,
 }
