@@ -53,8 +53,12 @@ void replayer_open(const char *variant, const trace *recording)
     check(gpumem_device_open(runtime, NULL, &device));
     if (!player_open(&player, device, recording))
         replayer_fail("gpumem", player.failure);
-    for (uint32_t i = 0; i < recording->stream_count; i++)
+    for (uint32_t i = 0; i < recording->stream_count; i++) {
+        /* A real program takes the handle for its launches, and from then on gpumem has to ask at
+         * each allocation whether the stream captures. */
+        (void)gpumem_stream_native(player.streams[i]);
         check(gpumem_stream_sync(player.streams[i]));
+    }
 }
 
 void replayer_run(void)
