@@ -173,12 +173,24 @@ static struct gpu_result map(uint64_t address, uint64_t size, uint64_t page)
     return HIP_CALL(hipMemMap, pointer_to(address), size, 0, pointer_to(page), 0);
 }
 
-static struct gpu_result grant_access(const struct gpu_device *common, uint64_t address,
+static struct gpu_result grant(int ordinal, uint64_t address, uint64_t size)
+{
+    hipMemAccessDesc access = {{hipMemLocationTypeDevice, ordinal}, hipMemAccessFlagsProtReadWrite};
+    return HIP_CALL(hipMemSetAccess, pointer_to(address), size, &access, 1);
+}
+
+static struct gpu_result grant_access(const struct gpu_device *device, uint64_t address,
                                       uint64_t size)
 {
-    const struct hip_device *device = (const struct hip_device *)common;
-    return HIP_CALL(hipMemSetAccess, pointer_to(address), size, device->access,
-                    device->access_count);
+    return grant(device->ordinal, address, size);
+}
+
+static struct gpu_result can_reach(int peer, const struct gpu_device *owner, bool *can)
+{
+    int answer = 0;
+    struct gpu_result result = HIP_CALL(hipDeviceCanAccessPeer, &answer, peer, owner->ordinal);
+    *can = answer != 0;
+    return result;
 }
 
 static struct gpu_result unmap(uint64_t address, uint64_t size)
@@ -278,6 +290,8 @@ const struct gpu_driver hip_driver = {
     .destroy_page = destroy_page,
     .map = map,
     .grant_access = grant_access,
+    .can_reach = can_reach,
+    .grant_peer = grant,
     .unmap = unmap,
     .unmaps_runs = false,  /* hipMemUnmap lets go of the first page alone */
     .legacy_stream = NULL, /* ROCm 5 has no hipStreamLegacy */

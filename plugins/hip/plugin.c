@@ -1,5 +1,8 @@
 /* The HIP backend's entry point and devices. */
+#include "../common/peers.h"
 #include "device.h"
+
+#include <gpumem/hip.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,20 +76,24 @@ static struct gpu_result read_page_unit(struct gpu_device *device)
     return result;
 }
 
-/* hipDeviceEnablePeerAccess does not reach pages: each mapping has to name who may use it. */
-static struct gpu_result list_access(struct hip_device *device, int device_count)
+/* A device without textures gives 0 for both. */
+static struct gpu_result read_texture_alignment(struct gpu_device *device)
 {
-    bool peers = gpu_wants_peer_access(device->common.services);
-    struct gpu_result result = {0};
-    for (int ordinal = 0; result.code == hipSuccess && ordinal < device_count; ordinal++) {
-        int allowed = ordinal == device->common.ordinal;
-        if (peers && !allowed)
-            result = HIP_CALL(hipDeviceCanAccessPeer, &allowed, ordinal, device->common.ordinal);
-        if (allowed)
-            device->access[device->access_count++] = (hipMemAccessDesc){
-                {hipMemLocationTypeDevice, ordinal}, hipMemAccessFlagsProtReadWrite};
-    }
+    int of_address = 0;
+    int of_pitch = 0;
+    struct gpu_result result = HIP_CALL(hipDeviceGetAttribute, &of_address,
+                                        hipDeviceAttributeTextureAlignment, device->ordinal);
+    if (result.code == hipSuccess)
+        result = HIP_CALL(hipDeviceGetAttribute, &of_pitch, hipDeviceAttributeTexturePitchAlignment,
+                          device->ordinal);
+    device->texture_alignment = (uint64_t)(of_address > of_pitch ? of_address : of_pitch);
     return result;
+}
+
+static void close_device(void *device)
+{
+    gpu_peers_close(device);
+    free(device);
 }
 
 static gpumem_status open_device(const gpumem_services *services, uint32_t index, void **out)
@@ -95,10 +102,10 @@ static gpumem_status open_device(const gpumem_services *services, uint32_t index
     gpumem_status status = count_devices(services, &count);
     if (status != GPUMEM_OK)
         return status;
-    struct hip_device *device = calloc(1, sizeof *device + count * sizeof *device->access);
+    struct gpu_device *device = calloc(1, sizeof *device);
     if (!device)
         return services->fail(GPUMEM_ERROR_OUT_OF_MEMORY, "no host memory for a device");
-    device->common = (struct gpu_device){
+    *device = (struct gpu_device){
         .services = services,
         .driver = &hip_driver,
         .ordinal = (int)index,
@@ -106,19 +113,29 @@ static gpumem_status open_device(const gpumem_services *services, uint32_t index
         .max_pitch = MAX_PITCH,
     };
 
-    struct gpu_scope scope = gpu_enter(&device->common);
+    struct gpu_scope scope = gpu_enter(device);
     if (gpu_ok(&scope))
         scope.result = hip_read_release();
     if (gpu_ok(&scope))
-        scope.result = read_page_unit(&device->common);
+        scope.result = read_page_unit(device);
     if (gpu_ok(&scope))
-        scope.result = list_access(device, (int)count);
+        scope.result = read_texture_alignment(device);
     status = gpu_leave(&scope);
+    if (status == GPUMEM_OK)
+        status = gpu_peers_open(device, (int)count);
     if (status == GPUMEM_OK)
         *out = device;
     else
-        free(device);
+        close_device(device);
     return status;
+}
+
+static const void *find_extension(void *device, const char *name, uint32_t version)
+{
+    static const gpumem_hip_extension table = {.struct_size = sizeof table,
+                                               .grant_peer = gpu_peers_require};
+    (void)device;
+    return strcmp(name, GPUMEM_HIP_EXTENSION) == 0 && version <= 1 ? &table : NULL;
 }
 
 const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
@@ -131,7 +148,7 @@ const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
         .count_devices = count_devices,
         .describe_device = describe_device,
         .open_device = open_device,
-        .close_device = free,
+        .close_device = close_device,
         .storage = &gpu_storage,
         .staging = &gpu_visible,
         .uniform = &gpu_visible,
@@ -141,6 +158,7 @@ const gpumem_plugin *gpumem_plugin_entry(const gpumem_services *services)
         .queues = &gpu_staged_queues,
         .paging = &gpu_paging,
         .free_memory = gpu_free_memory,
+        .extension = find_extension,
     };
     (void)services;
     return &plugin;

@@ -33,6 +33,8 @@
 #define HIP_CONSTANTS(X)                                                                           \
     X(HIP_POINTER_ATTRIBUTE_HOST_POINTER, 4)                                                       \
     X(HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                     \
+    X(hipDeviceAttributeTextureAlignment, 81)                                                      \
+    X(hipDeviceAttributeTexturePitchAlignment, 82)                                                 \
     X(hipHostMallocPortable, 1)                                                                    \
     X(hipHostMallocMapped, 2)                                                                      \
     X(hipHostMallocCoherent, 0x40000000)                                                           \
@@ -59,6 +61,7 @@
     X(hipError_t, hipDeviceGetName, char *, int, hipDevice_t)                                      \
     X(hipError_t, hipDeviceGetUuid, hipUUID *, hipDevice_t)                                        \
     X(hipError_t, hipDeviceTotalMem, size_t *, hipDevice_t)                                        \
+    X(hipError_t, hipDeviceGetAttribute, int *, hipDeviceAttribute_t, int)                         \
     X(hipError_t, hipDeviceCanAccessPeer, int *, int, int)                                         \
     X(hipError_t, hipMemGetInfo, size_t *, size_t *)                                               \
     X(hipError_t, hipMalloc, void **, size_t)                                                      \

@@ -1,7 +1,7 @@
 /* The part of the HIP runtime's binary interface that gpumem uses, so that it builds without ROCm.
  * The names are HIP's, and a test compares each item with hip_runtime_api.h.
  *
- * hipDeviceProp_t, hipPointerAttribute_t, hipMemoryType and hipDeviceAttribute_t are left out on
+ * hipDeviceProp_t, hipPointerAttribute_t, hipMemoryType and most device attributes are left out on
  * purpose: they change between releases. */
 #ifndef HIP_TYPES_H
 #define HIP_TYPES_H
@@ -22,6 +22,7 @@ enum {
 
 typedef int hipError_t;
 typedef int hipDevice_t;
+typedef int hipDeviceAttribute_t;
 typedef int hipMemcpyKind;
 typedef int hipPointer_attribute;
 typedef int hipStreamCaptureMode;

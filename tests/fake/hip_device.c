@@ -165,12 +165,26 @@ hipError_t hipDeviceTotalMem(size_t *size, hipDevice_t device)
     return fake_hip_end(error);
 }
 
+hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device)
+{
+    enum fake_error error = begin_on("hipDeviceGetAttribute", device);
+    if (error)
+        return fake_hip_end(error);
+    if (attribute == hipDeviceAttributeTextureAlignment)
+        *value = FAKE_TEXTURE_ALIGNMENT;
+    else if (attribute == hipDeviceAttributeTexturePitchAlignment)
+        *value = FAKE_TEXTURE_PITCH_ALIGNMENT;
+    else
+        error = fake_reject(FAKE_INVALID_VALUE, "attribute %d is not modelled", attribute);
+    return fake_hip_end(error);
+}
+
 hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer)
 {
     enum fake_error error = begin_on("hipDeviceCanAccessPeer", device);
     if (!error)
         error = fake_check_device(peer);
     if (!error)
-        *can = device != peer;
+        *can = device != peer && fake.peers_linked;
     return fake_hip_end(error);
 }

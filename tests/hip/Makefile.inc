@@ -35,7 +35,9 @@ tests_hip_plugin_SOURCES = \
 	tests/hip/header_facts.c tests/hip/header_facts.h \
 	tests/hip/header_test.c \
 	tests/hip/plugin_test.c \
+	tests/hip/public_test.c \
 	tests/hip/release_test.c
 tests_hip_plugin_CPPFLAGS = $(TEST_CPPFLAGS) -idirafter /opt/rocm/include
 tests_hip_plugin_CFLAGS = $(TEST_CFLAGS)
-tests_hip_plugin_LDADD = $(CRITERION_LIBS)
+tests_hip_plugin_LDFLAGS = -no-install
+tests_hip_plugin_LDADD = $(LIBGPUMEM) $(CRITERION_LIBS)

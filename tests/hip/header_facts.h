@@ -11,7 +11,7 @@
     HIP_ERRORS(CONSTANT_FACT) HIP_STICKY_ERRORS(CONSTANT_FACT) HIP_CONSTANTS(CONSTANT_FACT) \
     FACT(hipStreamPerThread) FACT(sizeof(hipError_t)) FACT(sizeof(hipDevice_t)) \
     FACT(sizeof(hipMemcpyKind)) FACT(sizeof(hipPointer_attribute)) FACT(sizeof(hipUUID)) \
-    FACT(sizeof(hipMemAllocationGranularity_flags)) \
+    FACT(sizeof(hipMemAllocationGranularity_flags)) FACT(sizeof(hipDeviceAttribute_t)) \
     FIELD_FACTS(hipMemLocation, type) FIELD_FACTS(hipMemLocation, id) \
     FACT(sizeof(hipMemAccessDesc)) FIELD_FACTS(hipMemAccessDesc, location) \
     FIELD_FACTS(hipMemAccessDesc, flags) \

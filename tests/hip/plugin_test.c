@@ -1,6 +1,8 @@
 /* What the HIP plugin does beyond the suite that all plugins share. */
 #include "backend.h"
 
+#include <gpumem/hip.h>
+
 static void use_device(void)
 {
     void *queue = new_queue();
@@ -96,7 +98,6 @@ SETUP_TEST(hip, no_device_is_explained)
 
 SETUP_TEST(hip, each_call_that_opens_a_device_may_fail)
 {
-    set_setting("peer_access", 1);
     HIP(hipInit, 0);
     uint64_t nth = 0;
     while (!device) {
@@ -112,7 +113,7 @@ SETUP_TEST(hip, each_call_that_opens_a_device_may_fail)
     cr_assert_gt(nth, 5);
 }
 
-SETUP_TEST(hip, paging_is_opt_in_and_needs_rocm_6_4_and_virtual_memory)
+SETUP_TEST(hip, paging_is_opt_in_and_needs_rocm_6_and_virtual_memory)
 {
     for (int release = 5; release <= 7; release++)
         for (int supported = 0; supported <= 1; supported++) {
@@ -142,6 +143,56 @@ SETUP_TEST(hip, pages_are_unmapped_one_by_one_and_peers_may_use_them)
     cr_assert_eq(fake->calls("hipMemUnmap"), 3);
     destroy_pages(pages, 3);
     plugin->paging->unreserve(device, &range);
+}
+
+/* Device 1 fills a page that was mapped before `admit` ran, and one that was mapped after. */
+static void expect_admission(void (*admit)(void))
+{
+    gpumem_block range = new_range(GIB);
+    gpumem_page pages[] = {new_page(2 * MIB), new_page(2 * MIB)};
+    OK(plugin->paging->map(device, &range, 0, &pages[0], 1));
+    cr_assert_eq(fake->calls("hipMemSetAccess"), 1, "a peer was admitted before it was needed");
+    admit();
+    OK(plugin->paging->map(device, &range, 2 * MIB, &pages[1], 1));
+    HIP(hipSetDevice, 1);
+    HIP(hipMemsetAsync, (void *)(uintptr_t)range.address, 6, 4 * MIB, NULL);
+    HIP(hipStreamSynchronize, NULL);
+    plugin->paging->unmap(device, &range, 0, pages, 2);
+    destroy_pages(pages, 2);
+    plugin->paging->unreserve(device, &range);
+}
+
+static void open_peer(void)
+{
+    plugin->close_device(open_device(1));
+}
+
+DEVICE_TEST(hip, a_peer_that_is_opened_may_use_the_pages)
+{
+    expect_admission(open_peer);
+}
+
+static void grant_peer(void)
+{
+    const gpumem_hip_extension *table = plugin->extension(device, GPUMEM_HIP_EXTENSION, 1);
+    cr_assert_not_null(table);
+    FAILS(table->grant_peer(device, 2), GPUMEM_ERROR_INVALID_ARGUMENT, "no device 2");
+    OK(table->grant_peer(device, 1));
+}
+
+DEVICE_TEST(hip, a_peer_that_is_asked_for_may_use_the_pages)
+{
+    cr_assert_null(plugin->extension(device, GPUMEM_HIP_EXTENSION, 2));
+    cr_assert_null(plugin->extension(device, "gpumem.cuda", 1));
+    expect_admission(grant_peer);
+}
+
+DEVICE_TEST(hip, storage_has_the_devices_texture_alignment)
+{
+    int alignment = 0;
+    HIP(hipDeviceGetAttribute, &alignment, hipDeviceAttributeTextureAlignment, 0);
+    cr_assert_gt(alignment, 256, "the fake asks for no more than every allocation has");
+    cr_assert_eq(properties_of(GPUMEM_KIND_STORAGE).alignment, (uint64_t)alignment);
 }
 
 DEVICE_TEST(hip, only_the_devices_own_memory_and_streams_are_taken)

@@ -31,6 +31,8 @@ FORWARD(hipDeviceGet, (hipDevice_t *device, int ordinal), (device, ordinal))
 FORWARD(hipDeviceGetName, (char *name, int size, hipDevice_t device), (name, size, device))
 FORWARD(hipDeviceGetUuid, (hipUUID *uuid, hipDevice_t device), (uuid, device))
 FORWARD(hipDeviceTotalMem, (size_t *size, hipDevice_t device), (size, device))
+FORWARD(hipDeviceGetAttribute, (int *value, hipDeviceAttribute_t attribute, int device),
+        (value, attribute, device))
 FORWARD(hipDeviceCanAccessPeer, (int *can, int device, int peer), (can, device, peer))
 FORWARD(hipMemGetInfo, (size_t *available, size_t *total), (available, total))
 FORWARD(hipMalloc, (void **out, size_t size), (out, size))
