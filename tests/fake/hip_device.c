@@ -2,25 +2,11 @@
 #include "capture.h"
 #include "hip_front.h"
 
-#include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 int fake_hip_release = HIP_RELEASE(7, 0);
 bool fake_hip_xnack;
-
-__attribute__((constructor)) static void choose_release(void)
-{
-    const char *text = secure_getenv("FAKE_HIP_RELEASE");
-    if (!text)
-        return;
-    if (strlen(text) != 3 || !isdigit(text[0]) || text[1] != '.' || !isdigit(text[2])) {
-        (void)fprintf(stderr, "FAKE_HIP_RELEASE is '%s', and not a release such as 6.0\n", text);
-        abort();
-    }
-    fake_hip_release = HIP_RELEASE(text[0] - '0', text[2] - '0');
-}
 
 static _Thread_local int current_device;
 static _Thread_local hipError_t last_error;

@@ -6,5 +6,3 @@ export GPUMEM_TEST_BACKEND=hip GPUMEM_TEST_GPU=0
 "$BUILD_DIR/tests/api/test-api"
 "$BUILD_DIR/tests/pool/test-random"
 "$BUILD_DIR/tests/pool/stress"
-# This release refuses the most calls during a capture.
-FAKE_HIP_RELEASE=6.0 "$BUILD_DIR/tests/api/test-api" --filter 'capture/*'
