@@ -1,31 +1,26 @@
-/* Lines go into a shared mapping. That takes no system call, and the kernel has them even if the
- * process is killed at the next instruction. */
+/* A recording's file. Each line is a system call, so the kernel has it even if the process is
+ * killed next. A mapping would be faster, but raises SIGBUS once anyone truncates the file. */
 #include "recording/file.h"
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "recording/name.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #define MAGIC "gpumem-trace"
+#define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 
 enum {
-    WINDOW_UNIT = 64 << 10, /* a multiple of every page size */
-    WINDOW_SIZE = 2 * WINDOW_UNIT,
-    LAST_LINE_ROOM = 256,
-    XFS_MAGIC = 0x58465342 /* which older headers lack */
+    SMALLEST_PAGE = 4096
 };
 
 /* Passing the limit on file sizes would raise SIGXFSZ. */
@@ -72,7 +67,7 @@ static int try_folder(const char *path)
 gpumem_status record_file_check(const char *path)
 {
     const char *cause = NULL;
-    int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int descriptor = open(path, OPEN_FLAGS);
     if (descriptor >= 0) {
         cause = objection(descriptor);
         close(descriptor);
@@ -83,121 +78,114 @@ gpumem_status record_file_check(const char *path)
     return cause ? FAIL(GPUMEM_ERROR_CONFIG, "%s", cause) : GPUMEM_OK;
 }
 
-/* Elsewhere a mapping may raise SIGBUS: for a full disk where each change takes new blocks, and on
- * a network for a second writer, since locks need not reach the other machines. */
-static bool is_safe_to_map(int descriptor)
+static bool is_at(int descriptor, const char *path)
 {
-    struct statfs about;
-    if (fstatfs(descriptor, &about) != 0)
-        return false;
-    return about.f_type == EXT4_SUPER_MAGIC || about.f_type == XFS_MAGIC ||
-           about.f_type == TMPFS_MAGIC || about.f_type == OVERLAYFS_SUPER_MAGIC;
+    struct stat ours;
+    struct stat named;
+    return fstat(descriptor, &ours) == 0 && stat(path, &named) == 0 &&
+           ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
 }
 
-int record_file_claim(record_file *file, const char *path, bool replace)
+/* rename replaces whatever has the new name, so that name is first taken with an empty file. */
+static bool rename_as_earlier(const char *path, char new_path[PATH_MAX])
 {
-    int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-    int descriptor = open(path, flags | O_EXCL, 0666);
-    bool is_new = descriptor >= 0;
-    if (!is_new && errno == EEXIST && replace)
-        descriptor = open(path, flags, 0666);
+    for (unsigned number = 1; name_earlier(path, number, new_path); number++) {
+        int taken = open(new_path, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
+        if (taken < 0 && errno == EEXIST)
+            continue;
+        if (taken < 0)
+            return false;
+        close(taken);
+        if (rename(path, new_path) == 0)
+            return true;
+        unlink(new_path);
+        return false;
+    }
+    return false;
+}
+
+/* A link stays, and its target moves. Another process may have moved the file before the lock was
+ * had, and begun its own there, so the name is checked under the lock. */
+bool record_file_move_aside(const char *path, char new_path[PATH_MAX])
+{
+    char target[PATH_MAX];
+    int descriptor = realpath(path, target) ? open(target, OPEN_FLAGS) : -1;
     if (descriptor < 0)
-        return errno == EEXIST ? EWOULDBLOCK : errno;
+        return false;
+    bool moved = flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_at(descriptor, target) &&
+                 !objection(descriptor) && lseek(descriptor, 0, SEEK_END) > 0 &&
+                 rename_as_earlier(target, new_path);
+    close(descriptor);
+    return moved;
+}
+
+int record_file_claim(record_file *file, const char *path)
+{
+    int descriptor = open(path, OPEN_FLAGS | O_CREAT | O_EXCL, 0666);
+    bool is_new = descriptor >= 0;
+    if (!is_new && errno != EEXIST)
+        return errno;
+    if (!is_new && (descriptor = open(path, OPEN_FLAGS | O_CREAT, 0666)) < 0)
+        return EWOULDBLOCK;
 
     /* On a file system without locks, only a file's creator writes to it. */
     bool taken = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || !is_new);
-    int error = taken || objection(descriptor) ? EWOULDBLOCK : 0;
-    if (!error && !(error = write_at(descriptor, MAGIC " 1\n", strlen(MAGIC " 1\n"), 0)) &&
-        ftruncate(descriptor, strlen(MAGIC " 1\n")) != 0)
-        error = errno;
-    if (error) {
-        close(descriptor);
-        return error;
-    }
-    *file = (record_file){.descriptor = descriptor,
-                          .may_map = is_safe_to_map(descriptor),
-                          .length = strlen(MAGIC " 1\n")};
-    return 0;
+    *file = (record_file){.descriptor = descriptor};
+    int error = taken || objection(descriptor)
+                    ? EWOULDBLOCK
+                    : record_file_append(file, MAGIC " 1\n", strlen(MAGIC " 1\n"));
+    if (error)
+        record_file_close(file);
+    return error == RECORD_FILE_CHANGED ? EWOULDBLOCK : error;
+}
+
+static bool is_as_left(const record_file *file)
+{
+    return lseek(file->descriptor, 0, SEEK_END) == (off_t)file->length;
 }
 
 bool record_file_is_at(const record_file *file, const char *path)
 {
-    struct stat ours;
-    struct stat named;
-    return fstat(file->descriptor, &ours) == 0 && stat(path, &named) == 0 &&
-           ours.st_dev == named.st_dev && ours.st_ino == named.st_ino &&
-           (uint64_t)ours.st_size == file->length;
+    return is_at(file->descriptor, path) && is_as_left(file);
 }
 
-static void unmap(record_file *file)
+/* A full disk can take part of the bytes, and that part is removed again. */
+static int add(record_file *file, const char *bytes, size_t size)
 {
-    if (file->window)
-        munmap(file->window, WINDOW_SIZE);
-    file->window = NULL;
-}
-
-/* Writing the blank lines first is what finds a full disk. */
-static int move_window(record_file *file)
-{
-    char blank[16 << 10];
-    memset(blank, '\n', sizeof blank);
-    uint64_t start = round_down(file->length, WINDOW_UNIT);
-    uint64_t end = start + WINDOW_SIZE;
-    unmap(file);
-    for (uint64_t at = file->length; at < end; at += sizeof blank) {
-        int error = write_at(file->descriptor, blank, (size_t)least(sizeof blank, end - at), at);
-        if (error)
-            return error;
-    }
-    void *window =
-        mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file->descriptor, (off_t)start);
-    if (window == MAP_FAILED) {
-        file->may_map = false;
-        record_file_trim(file, NULL);
-        return 0;
-    }
-    file->window = window;
-    file->window_start = start;
-    return 0;
-}
-
-/* The line is a comment until its last byte is there. */
-static void store(volatile char *place, const char *line, size_t size)
-{
-    place[0] = '#';
-    for (size_t i = 1; i < size; i++)
-        place[i] = line[i];
-    place[0] = line[0];
-}
-
-int record_file_append(record_file *file, const char *line, size_t size)
-{
-    int error = 0;
-    if (file->may_map &&
-        (!file->window || file->length + size + LAST_LINE_ROOM > file->window_start + WINDOW_SIZE))
-        error = move_window(file);
-    if (file->window)
-        store(file->window + (file->length - file->window_start), line, size);
-    else if (!error)
-        error = write_at(file->descriptor, line, size, file->length);
-    file->length += error ? 0 : size;
+    int error = write_at(file->descriptor, bytes, size, file->length);
+    if (error)
+        (void)!ftruncate(file->descriptor, (off_t)file->length);
+    else
+        file->length += size;
     return error;
 }
 
-void record_file_trim(record_file *file, const char *last_line)
+/* SIGKILL can end a write between two pages, so blank lines fill a page that the line would cross.
+ */
+int record_file_append(record_file *file, const char *line, size_t size)
 {
-    if (file->descriptor < 0)
+    if (!is_as_left(file))
+        return RECORD_FILE_CHANGED;
+    size_t room = SMALLEST_PAGE - (size_t)(file->length % SMALLEST_PAGE);
+    char blank[SMALLEST_PAGE];
+    int error = size > room ? add(file, memset(blank, '\n', room), room) : 0;
+    return error ? error : add(file, line, size);
+}
+
+/* A page starts with a line, so the file can be cut there. */
+void record_file_end_with(record_file *file, const char *line)
+{
+    size_t size = strlen(line);
+    if (record_file_append(file, line, size) <= 0 || file->length < SMALLEST_PAGE + size)
         return;
-    unmap(file);
-    if (last_line && !write_at(file->descriptor, last_line, strlen(last_line), file->length))
-        file->length += strlen(last_line);
-    /* Blank lines that stay do no harm. */
-    (void)!ftruncate(file->descriptor, (off_t)file->length);
+    uint64_t start = round_down(file->length - size, SMALLEST_PAGE);
+    if (write_at(file->descriptor, line, size, start) == 0 &&
+        ftruncate(file->descriptor, (off_t)(start + size)) == 0)
+        file->length = start + size;
 }
 
 void record_file_close(record_file *file)
 {
-    unmap(file);
     if (file->descriptor >= 0)
         close(file->descriptor);
     file->descriptor = -1;

@@ -68,3 +68,10 @@ gpumem_status name_alternative(const char *path, const char *device, unsigned at
                           (int)getpid(), device, count, extension);
     return length < PATH_MAX ? GPUMEM_OK : fail_too_long();
 }
+
+bool name_earlier(const char *path, unsigned number, char out[PATH_MAX])
+{
+    const char *extension = extension_of(path);
+    return snprintf(out, PATH_MAX, "%.*s.old-%u%s", (int)(extension - path), path, number,
+                    extension) < PATH_MAX;
+}

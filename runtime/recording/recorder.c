@@ -42,6 +42,7 @@ typedef struct recorder {
     uint64_t live_bytes;
     const char *news; /* for the user, once the lock is released */
     int news_error;
+    char move_news[PATH_MAX + 32];
     uint32_t stream_users[RECORDED_STREAMS];
     progress progress;
 } recorder;
@@ -79,22 +80,6 @@ static void disown_in_child(void)
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(lock_all, unlock_all, disown_in_child);
-}
-
-/* Other threads and later destructors may still have lines to add. A signal handler may call exit
- * with a lock held, so none is waited for. */
-__attribute__((destructor)) static void trim_at_exit(void)
-{
-    if (pthread_mutex_trylock(&list_lock) != 0)
-        return;
-    for (recorder *each = first; each; each = each->next) {
-        if (!each->device || !spin_try_acquire(&each->lock))
-            continue;
-        record_file_trim(&each->file, NULL);
-        each->file.may_map = false;
-        spin_release(&each->lock);
-    }
-    pthread_mutex_unlock(&list_lock);
 }
 
 /* Holds the list's lock. */
@@ -149,10 +134,9 @@ void recorder_detach(gpumem_device *device)
     recorder *self = device->recorder;
     if (!self)
         return;
-    lock_all();
-    record_file_trim(&self->file, NULL);
+    pthread_mutex_lock(&list_lock);
     self->device = NULL;
-    unlock_all();
+    pthread_mutex_unlock(&list_lock);
 }
 
 /* ---- Writing. All of this holds the recorder's lock. -------------------------------------- */
@@ -162,7 +146,7 @@ static void stop(recorder *self, const char *cause, int error)
     char note[200];
     (void)snprintf(note, sizeof note, "# recording stopped: %s%s\n", cause,
                    error ? strerror(error) : "");
-    record_file_trim(&self->file, note);
+    record_file_end_with(&self->file, note);
     self->progress.stopped = true;
     self->news = cause;
     self->news_error = error;
@@ -174,7 +158,9 @@ static void put(recorder *self, char *line, char *end)
     if (self->progress.stopped)
         return;
     int error = record_file_append(&self->file, line, (size_t)(end - line));
-    if (error)
+    if (error == RECORD_FILE_CHANGED)
+        stop(self, "something else has changed the file", 0);
+    else if (error)
         stop(self, "it cannot be written: ", error);
     else if (self->file.length > RECORDED_TEXT_MIB * MIB - MIB)
         stop(self, "it has reached the size limit of a trace", 0);
@@ -183,14 +169,21 @@ static void put(recorder *self, char *line, char *end)
 static void begin(recorder *self, const range *buffer)
 {
     memcpy(self->path, self->wanted_path, sizeof self->path);
-    int error = record_file_claim(&self->file, self->path, true);
+    char earlier[PATH_MAX];
+    if (record_file_move_aside(self->path, earlier)) {
+        (void)snprintf(self->move_news, sizeof self->move_news, "the earlier trace is now %s",
+                       earlier);
+        self->news = self->move_news;
+    }
+    int error = record_file_claim(&self->file, self->path);
     for (unsigned i = 1; error == EWOULDBLOCK && i <= MOST_NAMES_TRIED; i++) {
-        self->news = "the name that was asked for has another writer";
+        self->news = "the name that was asked for has another writer, or a trace that cannot be "
+                     "moved aside";
         saved_error saved;
         error_save(&saved);
         error = name_alternative(self->wanted_path, self->device_name, i, self->path)
                     ? ENAMETOOLONG
-                    : record_file_claim(&self->file, self->path, false);
+                    : record_file_claim(&self->file, self->path);
         error_restore(&saved);
     }
     if (error)

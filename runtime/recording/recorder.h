@@ -16,7 +16,7 @@ enum {
 };
 
 /* Gives the device a recorder if `pattern` is not empty. The file is checked now and begun at the
- * first allocation, so a program that only looks at a device replaces no trace. */
+ * first allocation, so a program that only looks at a device moves no trace aside. */
 gpumem_status recorder_attach(gpumem_device *device, const char *pattern);
 
 /* No buffer is left. The process keeps the file, to go on with it if the device is opened again. */

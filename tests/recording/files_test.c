@@ -1,13 +1,10 @@
 /* Where recordings go, and what becomes of them when things go wrong. */
 #include "recording/subject.h"
 
-#include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -108,26 +105,22 @@ Test(files, a_second_run_leaves_a_live_trace_alone)
     cr_expect_eq(read_back("run.trace", NULL)->event_count, 80000);
 }
 
-static bool is_on_a_network;
-
-/* Takes the C library's place. */
-__attribute__((visibility("default"))) int fstatfs(int descriptor, struct statfs *about)
+Test(files, the_program_outlives_a_change_to_its_file_and_leaves_that_alone)
 {
-    int result = (int)syscall(SYS_fstatfs, descriptor, about);
-    if (is_on_a_network)
-        about->f_type = NFS_SUPER_MAGIC;
-    return result;
-}
-
-Test(files, on_a_network_the_program_outlives_a_writer_that_sees_no_lock)
-{
-    is_on_a_network = true;
-    subject program = subject_open("run.trace", NULL);
-    churn(program.stream, 1, 2000);
-    cr_expect_eq(read_back("run.trace", NULL)->event_count, 4000);
-    write_file("run.trace", "gpumem-trace 1\n");
-    churn(program.stream, 1, 2000);
-    subject_close(program);
+    static const char *const contents[] = {"", "gpumem-trace 1\na 1 99 0 another run\n"};
+    for (size_t i = 0; i < sizeof contents / sizeof *contents; i++) {
+        heard[0] = '\0';
+        subject program = subject_open("run.trace", NULL);
+        churn(program.stream, 1, 2000);
+        cr_expect_eq(read_back("run.trace", NULL)->event_count, 4000);
+        write_file("run.trace", contents[i]);
+        churn(program.stream, 1, 20000);
+        subject_close(program);
+        expect_contains(heard, "run.trace: something else has changed the file");
+        cr_expect_eq(strchr(heard, '\n'), strrchr(heard, '\n'), "told more than once: %s", heard);
+        cr_expect_eq(strtoul(shell("wc -c < run.trace").out, NULL, 10), strlen(contents[i]));
+        cr_expect_str_eq(shell("cat run.trace").out, contents[i]);
+    }
 }
 
 Test(files, runtimes_and_devices_get_a_file_each)
@@ -148,7 +141,7 @@ Test(files, runtimes_and_devices_get_a_file_each)
     expect_events(name_of("%d-host1-%%", getpid()), "a4:0 f4");
 }
 
-Test(files, an_old_trace_is_replaced_and_a_device_opened_again_goes_on)
+Test(files, an_old_trace_is_moved_aside_and_a_device_opened_again_goes_on)
 {
     write_file("run.trace", "gpumem-trace 1\na 1 99 0 a tag that makes this longer than the new\n");
     subject_close(subject_open("run.trace", NULL));
@@ -156,10 +149,29 @@ Test(files, an_old_trace_is_replaced_and_a_device_opened_again_goes_on)
     record_one("run.trace", 1);
     record_one("run.trace", 2);
     expect_events("run.trace", "a1:0 f1 a2:1 f2");
+    expect_events("run.old-1.trace", "a99:0 f99");
+    expect_contains(heard, "/run.old-1.trace");
     cr_expect_str_eq(shell("grep -c '^$' run.trace").out, "0\n");
     cr_assert_eq(unlink("run.trace"), 0);
     record_one("run.trace", 3);
     expect_events("run.trace", "a3:0 f3");
+}
+
+Test(files, every_earlier_trace_is_kept_and_a_link_stays_a_link)
+{
+    expect_success(shell("mkdir disk; touch disk/real; ln -s disk/real run.trace"));
+    for (uint64_t size = 1; size <= 3; size++) {
+        pid_t child = fork();
+        if (!child) {
+            record_one("run.trace", size);
+            _exit(0);
+        }
+        cr_expect_eq(wait_for(child), 0);
+    }
+    expect_events("disk/real.old-1", "a1:0 f1");
+    expect_events("disk/real.old-2", "a2:0 f2");
+    expect_events("disk/real", "a3:0 f3");
+    expect_success(shell("test -L run.trace"));
 }
 
 Test(files, the_key_works_and_a_change_of_directory_does_not_matter)

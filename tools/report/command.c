@@ -29,6 +29,8 @@ static bool is_sound(const command_line *line)
         print_problem("report does not take --backend: it runs on a model of a GPU");
     else if (would_replace_trace(line))
         print_problem("%s is the trace itself; give the page another name", line->output);
+    else if (strcmp(line->output, "-") != 0 && trace_is_at(line->output))
+        print_problem("%s is a trace; give the page another name", line->output);
     else
         return true;
     return false;
@@ -50,7 +52,8 @@ static int run_report(const command_line *line)
     /* Pages get passed around, and the folder is nobody else's business. */
     json_object_set_new(document, "name", json_of_text(basename(name)));
     json_object_set_new(document, "warning", json_of_text(warning.cause));
-    bool written = page_write(line->output, document);
+    /* The study can take minutes, in which a recording may have begun under the page's name. */
+    bool written = is_sound(line) && page_write(line->output, document);
     json_decref(document);
     return written ? EXIT_SUCCESS : EXIT_FAILURE;
 }

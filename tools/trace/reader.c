@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define STOP_NOTE "# recording stopped: "
@@ -17,6 +18,7 @@ enum {
 typedef struct trace_reader {
     trace_problem *problem; /* its line is the one being read */
     trace_builder builder;
+    bool wants_only_header;
     bool has_header;
     bool after_carriage_return;
     bool cut_off;       /* the last line was the start of a statement, and was dropped */
@@ -62,8 +64,8 @@ static bool take_line(trace_reader *reader, bool has_newline)
         return true;
     if (reader->has_header)
         return take_statement(reader, line, has_newline);
-    reader->has_header = true;
-    return trace_parse_header(line, reader->problem);
+    reader->has_header = trace_line_starts_header(line);
+    return !reader->wants_only_header && trace_parse_header(line, reader->problem);
 }
 
 static bool refuse_zero_byte(trace_reader *reader)
@@ -150,4 +152,20 @@ bool trace_load(const char *path, trace *out, trace_problem *problem)
     bool read = trace_read(file, out, problem);
     (void)fclose(file);
     return read;
+}
+
+bool trace_is_at(const char *path)
+{
+    struct stat about;
+    FILE *file = stat(path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(path, "rbe") : NULL;
+    if (!file)
+        return false;
+    trace_problem problem = {0};
+    trace_reader reader = {.problem = &problem, .wants_only_header = true};
+    trace_input *input = trace_input_open(file, &problem);
+    if (input)
+        (void)take_input(&reader, input);
+    trace_input_close(input);
+    (void)fclose(file);
+    return reader.has_header;
 }

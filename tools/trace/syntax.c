@@ -108,10 +108,16 @@ bool trace_line_is_empty(trace_text line)
     return line.start == line.end || *line.start == '#';
 }
 
+bool trace_line_starts_header(trace_text line)
+{
+    trace_text magic = take_field(&line);
+    return length(magic) == strlen(MAGIC) && memcmp(magic.start, MAGIC, strlen(MAGIC)) == 0;
+}
+
 bool trace_parse_header(trace_text line, trace_problem *problem)
 {
     trace_text magic = take_field(&line);
-    if (length(magic) != strlen(MAGIC) || memcmp(magic.start, MAGIC, strlen(MAGIC)) != 0)
+    if (!trace_line_starts_header(magic))
         return REFUSE(problem, "not a trace: it begins with '%.*s' in place of '" MAGIC " 1'",
                       QUOTE(magic));
     uint64_t version;

@@ -18,6 +18,9 @@ typedef enum trace_parse_result {
 /* Whether the line has nothing but blanks and a comment. */
 bool trace_line_is_empty(trace_text line);
 
+/* Whether the line's first word is a header's, whatever follows it. */
+bool trace_line_starts_header(trace_text line);
+
 /* For the first line that is not empty. */
 bool trace_parse_header(trace_text line, trace_problem *problem);
 

@@ -63,6 +63,9 @@ bool trace_read(FILE *file, trace *out, trace_problem *problem);
 /* The same for a path, where "-" is standard input. */
 bool trace_load(const char *path, trace *out, trace_problem *problem);
 
+/* Whether `path` is a regular file that begins as a trace does, even a damaged or a newer one. */
+bool trace_is_at(const char *path);
+
 void trace_free(trace *recording);
 
 /* NULL if the event has no tag. */
