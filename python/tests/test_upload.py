@@ -149,6 +149,13 @@ def npy_of(descr="'<f4'", shape="(2,)"):
     return npy(f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}")
 
 
+def test_npy_headers_of_python_2(tmp_path):
+    descr = """[(u'3L', '<i2', (2L,)), ("it's 4L", '|u1')]"""
+    (tmp_path / "old").write_bytes(npy_of(descr, "(3L, 1L)") + bytes(range(15)))
+    expected = np.frombuffer(bytes(range(15)), [("3L", "<i2", (2,)), ("it's 4L", "u1")])
+    check(load(tmp_path / "old"), expected.reshape(3, 1))
+
+
 @pytest.mark.parametrize(
     "contents, options, message",
     [

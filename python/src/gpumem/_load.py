@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import os
+import re
 import stat
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from ._host import address_of
 _NPY_MAGIC = b"\x93NUMPY"
 _MAX_HEADER = 65535
 _SWAP_CHUNK = 16 << 20
+# A string, as group 1, or else the L that Python 2 put after a long integer.
+_STRING_OR_LONG_SUFFIX = re.compile(r"""('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)|(?<=\d)L\b""")
 
 
 class _Contents(NamedTuple):
@@ -53,7 +56,8 @@ def _read_npy_header(file: int, start: int) -> _Contents:
     if len(text) < length:
         raise ValueError("its .npy header is cut short")
     try:
-        header = ast.literal_eval(text.decode("utf-8" if version == 3 else "latin-1"))
+        source = text.decode("utf-8" if version == 3 else "latin-1")
+        header = ast.literal_eval(_STRING_OR_LONG_SUFFIX.sub(r"\1", source))
         description, fortran = header["descr"], header["fortran_order"]
         shape = tuple(map(operator.index, header["shape"]))
         if not isinstance(description, str):
