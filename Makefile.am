@@ -59,6 +59,7 @@ EXTRA_DIST = bootstrap scripts/check-tarball scripts/lint scripts/packages.sh \
 include include/Makefile.inc
 include runtime/Makefile.inc
 include plugins/Makefile.inc
+include plugins/host/Makefile.inc
 include plugins/hip/Makefile.inc
 include plugins/vulkan/Makefile.inc
 include tools/Makefile.inc

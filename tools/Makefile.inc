@@ -28,6 +28,7 @@ gpumem_SOURCES = \
 	tools/bench/measure.c tools/bench/transfers.c \
 	tools/info/command.c tools/info/gather.c tools/info/info.h \
 	tools/info/guard.c tools/info/guard.h tools/info/selection.c runtime/config/selector.c \
+	runtime/base/cgroup.c runtime/config/masks.c \
 	tools/replay/command.c \
 	tools/replay/extents.c tools/replay/extents.h \
 	tools/replay/load.c tools/replay/load.h \

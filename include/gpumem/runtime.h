@@ -10,7 +10,7 @@ typedef struct gpumem_runtime_options {
     const char *config_path; /* read this file instead of the usual ones */
     const char *config_text; /* INI text that overrides every file and the environment */
     /* Receives messages up to the configured level, a gpumem_log_level, on any thread. It must not
-     * call gpumem. Without it messages are dropped. */
+     * call gpumem. Without it they go to standard error. */
     void (*log)(void *context, int level, const char *message);
     void *log_context;
 } gpumem_runtime_options;

@@ -2,6 +2,8 @@
 #ifndef HOST_DEVICE_H
 #define HOST_DEVICE_H
 
+#include "../../runtime/base/cgroup.h"
+
 #include <gpumem/plugin.h>
 
 #include <pthread.h>
@@ -18,9 +20,12 @@ struct host_device {
     const gpumem_services *services;
     uint64_t capacity;
     _Atomic uint64_t used; /* storage blocks and pages, touched or not */
+    bool is_contained;     /* storage keeps within the memory limit of `container` */
+    cgroup container;
 
     int page_file; /* holds every page; -1 if the device cannot page */
     _Atomic uint64_t page_file_end;
+    _Atomic uint64_t page_bytes; /* of the pages that exist */
 
     pthread_mutex_t streams_lock;
     struct host_stream *streams;
@@ -40,6 +45,9 @@ void host_storage_refund(struct host_device *device, uint64_t size);
 /* A device that cannot have a page file still works, with plain blocks. */
 void host_paging_open(struct host_device *device);
 void host_paging_close(struct host_device *device);
+
+/* The bytes of pages that have yet to be touched, and so to be taken from the system. */
+uint64_t host_paging_untouched(const struct host_device *device);
 
 gpumem_status host_queue_launch(void *queue, void (*kernel)(void *), void *argument);
 

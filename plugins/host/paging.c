@@ -1,6 +1,7 @@
 /* Paging for storage. A page is a stretch of one sparse in-memory file; its handle is the offset.
  */
 #include "device.h"
+#include "mappings.h"
 #include "system.h"
 
 #include <errno.h>
@@ -9,17 +10,17 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Holes cost nothing, so the file is long enough that offsets need never be reused. */
 #define PAGE_FILE_SIZE (UINT64_C(1) << 62)
-#define RESERVATION_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-static void log_errno(const struct host_device *device, gpumem_log_level level, const char *what)
+static void log_error(const struct host_device *device, const char *what, int error)
 {
     char text[128];
-    device->services->log(device->services, level, "%s: %s", what,
-                          strerror_r(errno, text, sizeof text));
+    device->services->log(device->services, GPUMEM_LOG_WARNING, "%s: %s", what,
+                          strerror_r(error, text, sizeof text));
 }
 
 void host_paging_open(struct host_device *device)
@@ -38,7 +39,7 @@ void host_paging_open(struct host_device *device)
         device->page_file = file;
         return;
     }
-    log_errno(device, GPUMEM_LOG_WARNING, "the host device cannot page without an in-memory file");
+    log_error(device, "the host device cannot page without an in-memory file", errno);
     if (file >= 0)
         close(file);
 }
@@ -49,12 +50,22 @@ void host_paging_close(struct host_device *device)
         close(device->page_file);
 }
 
+uint64_t host_paging_untouched(const struct host_device *device)
+{
+    struct stat about;
+    uint64_t all = atomic_load(&device->page_bytes);
+    uint64_t touched =
+        all && fstat(device->page_file, &about) == 0 ? (uint64_t)about.st_blocks * S_BLKSIZE : 0;
+    return all > touched ? all - touched : 0;
+}
+
 static gpumem_status paging_reserve(void *state, gpumem_block *range)
 {
     const struct host_device *device = state;
     if (range->size > SIZE_MAX - HOST_PAGE_UNIT)
         return host_system_fail(device->services, "a reservation", range->size, ENOMEM);
-    char *padded = mmap(NULL, range->size + HOST_PAGE_UNIT, PROT_NONE, RESERVATION_FLAGS, -1, 0);
+    char *padded =
+        mmap(NULL, range->size + HOST_PAGE_UNIT, PROT_NONE, HOST_UNTOUCHED_MEMORY, -1, 0);
     if (padded == MAP_FAILED)
         return host_system_fail(device->services, "a reservation", range->size, errno);
 
@@ -90,6 +101,7 @@ static gpumem_status paging_create_page(void *state, gpumem_kind kind, gpumem_pa
         }
     } while (!atomic_compare_exchange_weak(&device->page_file_end, &end, end + page->size));
     page->handle = end;
+    atomic_fetch_add(&device->page_bytes, page->size);
     return GPUMEM_OK;
 }
 
@@ -99,47 +111,30 @@ static void paging_destroy_page(void *state, gpumem_kind kind, const gpumem_page
     (void)kind;
     if (fallocate(device->page_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   (off_t)page->handle, (off_t)page->size) != 0)
-        log_errno(device, GPUMEM_LOG_WARNING, "a page keeps its memory until the device closes");
+        log_error(device, "a page keeps its memory until the device closes", errno);
+    atomic_fetch_sub(&device->page_bytes, page->size);
     host_storage_refund(device, page->size);
-}
-
-/* Maps over the pages, since munmap would let the rest of the process into the range. */
-static void vacate(const struct host_device *device, char *start, uint64_t size)
-{
-    if (mmap(start, size, PROT_NONE, RESERVATION_FLAGS | MAP_FIXED, -1, 0) == MAP_FAILED)
-        log_errno(device, GPUMEM_LOG_WARNING, "pages stay mapped at their old address");
 }
 
 static gpumem_status paging_map(void *state, const gpumem_block *range, uint64_t offset,
                                 const gpumem_page *pages, size_t count)
 {
     const struct host_device *device = state;
-    char *start = host_pointer(range, offset);
-    uint64_t mapped = 0;
-    for (size_t next = 0; next < count;) {
-        uint64_t file_offset = pages[next].handle;
-        uint64_t size = 0;
-        while (next < count && pages[next].handle == file_offset + size)
-            size += pages[next++].size;
-
-        if (mmap(start + mapped, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-                 device->page_file, (off_t)file_offset) == MAP_FAILED) {
-            int error = errno;
-            vacate(device, start, mapped + size);
-            return host_system_fail(device->services, "mmap", size, error);
-        }
-        mapped += size;
-    }
-    return GPUMEM_OK;
+    int error = host_mappings_add(host_pointer(range, offset), device->page_file, pages, count);
+    if (!error)
+        return GPUMEM_OK;
+    uint64_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += pages[i].size;
+    return host_system_fail(device->services, "mmap", size, error);
 }
 
 static void paging_unmap(void *state, const gpumem_block *range, uint64_t offset,
                          const gpumem_page *pages, size_t count)
 {
-    uint64_t size = 0;
-    for (size_t i = 0; i < count; i++)
-        size += pages[i].size;
-    vacate(state, host_pointer(range, offset), size);
+    int error = host_mappings_remove(host_pointer(range, offset), pages, count);
+    if (error)
+        log_error(state, "pages stay mapped at their old address", error);
 }
 
 const gpumem_paging host_paging = {

@@ -21,6 +21,7 @@ static char default_memory[24];
 static const gpumem_plugin_setting settings[] = {
     {"memory", GPUMEM_SETTING_SIZE, default_memory},
     {"devices", GPUMEM_SETTING_COUNT, "1"},
+    {"overcommit", GPUMEM_SETTING_SWITCH, "off"},
     {NULL, GPUMEM_SETTING_TEXT, NULL},
 };
 
@@ -45,12 +46,27 @@ static gpumem_status count_devices(const gpumem_services *services, uint32_t *ou
     return GPUMEM_OK;
 }
 
+/* What storage may take of a container's memory. */
+static uint64_t find_share(const gpumem_services *services, cgroup *container)
+{
+    cgroup_find("memory", container);
+    return services->setting_number(services, "overcommit") ? CGROUP_NO_LIMIT
+                                                            : cgroup_memory_share(container);
+}
+
+static uint64_t capacity_within(const gpumem_services *services, uint64_t share)
+{
+    uint64_t memory = services->setting_number(services, "memory");
+    return memory < share ? memory : share;
+}
+
 static gpumem_status describe_device(const gpumem_services *services, uint32_t index,
                                      gpumem_device_info *out)
 {
     (void)index;
     (void)snprintf(out->name, sizeof out->name, "Host memory");
-    out->total_bytes = services->setting_number(services, "memory");
+    cgroup container;
+    out->total_bytes = capacity_within(services, find_share(services, &container));
     out->capabilities = GPUMEM_DEVICE_ADDRESSES | GPUMEM_DEVICE_SOFTWARE;
     return GPUMEM_OK;
 }
@@ -62,7 +78,9 @@ static gpumem_status open_device(const gpumem_services *services, uint32_t index
     if (!device)
         return host_system_fail(services, "calloc", sizeof *device, ENOMEM);
     device->services = services;
-    device->capacity = services->setting_number(services, "memory");
+    uint64_t share = find_share(services, &device->container);
+    device->is_contained = share != CGROUP_NO_LIMIT;
+    device->capacity = capacity_within(services, share);
     pthread_mutex_init(&device->streams_lock, NULL);
 
     gpumem_status status = host_stream_create(device, &device->default_stream);

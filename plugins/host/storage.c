@@ -4,8 +4,20 @@
 
 #include <inttypes.h>
 
+/* The container counts a page only once it is touched, which the program may do at any time. */
+static bool container_has_room(const struct host_device *device, uint64_t size)
+{
+    uint64_t room = cgroup_memory_room(&device->container);
+    return size <= room && host_paging_untouched(device) <= room - size;
+}
+
 gpumem_status host_storage_charge(struct host_device *device, uint64_t size)
 {
+    if (device->is_contained && !container_has_room(device, size))
+        return device->services->fail(GPUMEM_ERROR_OUT_OF_MEMORY,
+                                      "the host device cannot give %" PRIu64 " bytes within the "
+                                      "container's memory limit (see [host] overcommit)",
+                                      size);
     uint64_t used = atomic_load(&device->used);
     do {
         if (size > device->capacity - used)

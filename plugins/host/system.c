@@ -20,8 +20,7 @@ uint64_t host_system_memory_size(void)
 
 gpumem_status host_system_allocate(const gpumem_services *services, gpumem_block *block)
 {
-    void *base = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *base = mmap(NULL, block->size, PROT_READ | PROT_WRITE, HOST_UNTOUCHED_MEMORY, -1, 0);
     if (base == MAP_FAILED)
         return host_system_fail(services, "mmap", block->size, errno);
     host_block_place(block, base);

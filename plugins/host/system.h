@@ -4,6 +4,9 @@
 
 #include <gpumem/plugin.h>
 
+/* mmap's flags for memory that costs nothing until it is touched. */
+#define HOST_UNTOUCHED_MEMORY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
 uint64_t host_system_page_size(void);
 uint64_t host_system_memory_size(void);
 

@@ -3,6 +3,8 @@ runtime_sources += \
 	runtime/base/arithmetic.h \
 	runtime/base/bytes_text.c \
 	runtime/base/bytes_text.h \
+	runtime/base/cgroup.c \
+	runtime/base/cgroup.h \
 	runtime/base/crew.c \
 	runtime/base/crew.h \
 	runtime/base/error.c \

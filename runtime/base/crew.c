@@ -2,6 +2,7 @@
 #include "base/crew.h"
 
 #include "base/arithmetic.h"
+#include "base/cgroup.h"
 #include "base/thread.h"
 
 #include <sched.h>
@@ -130,8 +131,8 @@ unsigned crew_size(const crew *crew)
         return crew->wanted;
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return MOST_BY_DEFAULT; /* there are more processors than the set has room for */
-    return (unsigned)clamp((uint64_t)CPU_COUNT(&allowed), 1, MOST_BY_DEFAULT);
+        return crew->most_unasked; /* there are more processors than the set has room for */
+    return (unsigned)clamp((uint64_t)CPU_COUNT(&allowed), 1, crew->most_unasked);
 }
 
 /* They inherit the caller's affinity mask. */
@@ -182,6 +183,9 @@ void crew_run(crew *crew, void (*task)(void *context, size_t index), void *conte
 void crew_init(crew *crew)
 {
     *crew = (struct crew){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    cgroup cpu;
+    cgroup_find("cpu", &cpu);
+    crew->most_unasked = (unsigned)clamp(cgroup_processors(&cpu), 1, MOST_BY_DEFAULT);
 }
 
 void crew_destroy(crew *crew)

@@ -13,6 +13,7 @@ enum {
 
 typedef struct crew {
     unsigned wanted;        /* threads on a job, the caller included; 0 goes by the affinity mask */
+    unsigned most_unasked;  /* where `wanted` is 0; within the container's quota of CPU time */
     atomic_uint generation; /* of the process that has its threads; 0 until it is used */
 
     spin_lock jobs_lock;

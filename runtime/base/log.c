@@ -5,6 +5,13 @@
 
 #include <stdio.h>
 
+void log_by_default(void *context, int level, const char *message)
+{
+    (void)context;
+    (void)level;
+    (void)fprintf(stderr, "gpumem: %s\n", message);
+}
+
 void log_message_list(const logger *log, gpumem_log_level level, const char *format,
                       va_list arguments)
 {

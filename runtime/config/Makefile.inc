@@ -7,6 +7,8 @@ runtime_sources += \
 	runtime/config/file.h \
 	runtime/config/keys.c \
 	runtime/config/keys.h \
+	runtime/config/masks.c \
+	runtime/config/masks.h \
 	runtime/config/nearest.c \
 	runtime/config/nearest.h \
 	runtime/config/section.c \

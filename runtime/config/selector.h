@@ -6,7 +6,8 @@
 
 #define SELECTOR_AUTO "auto"
 /* What it tries. Any other plugin runs only when named, so installing one changes no program. */
-#define SELECTOR_AUTO_ORDER "cuda", "hip", "vulkan", SELECTOR_LAST_RESORT
+#define SELECTOR_AUTO_ORDER "cuda", "hip", SELECTOR_ANY_VENDOR, SELECTOR_LAST_RESORT
+#define SELECTOR_ANY_VENDOR "vulkan"
 #define SELECTOR_LAST_RESORT "host"
 
 enum {

@@ -1,6 +1,8 @@
 /* One plugin file, as one runtime knows it. */
 #include "loader/backend.h"
 
+#include "base/arithmetic.h"
+#include "base/cgroup.h"
 #include "loader/assemble.h"
 #include "loader/module.h"
 
@@ -12,7 +14,7 @@ __attribute__((format(printf, 3, 4))) static void
 service_log(const gpumem_services *services, gpumem_log_level level, const char *format, ...)
 {
     const backend *self = (const backend *)services;
-    if (!self->log->hook || (int)level > self->log->level)
+    if ((int)level > self->log->level)
         return;
     char message[ERROR_MESSAGE_SIZE];
     va_list arguments;
@@ -164,6 +166,23 @@ gpumem_status backend_describe(backend *self, uint32_t index, gpumem_device_info
     return status;
 }
 
+/* Every kind but storage is the host's memory, or may be, and so counts against a container's
+ * limit, which plugins need not know of. */
+static gpumem_status assemble_within_container(const backend *self, const gpumem_device_info *info,
+                                               void *state, driver *out)
+{
+    gpumem_status status = driver_assemble(&self->tables, info, state, out);
+    if (status)
+        return status;
+    cgroup memory;
+    cgroup_find("memory", &memory);
+    uint64_t share = cgroup_memory_share(&memory);
+    for (size_t kind = 0; kind < KIND_COUNT; kind++)
+        if (kind != GPUMEM_KIND_STORAGE)
+            out->properties[kind].capacity = least(out->properties[kind].capacity, share);
+    return GPUMEM_OK;
+}
+
 gpumem_status backend_open(backend *self, uint32_t index, driver *out)
 {
     gpumem_device_info info;
@@ -173,7 +192,7 @@ gpumem_status backend_open(backend *self, uint32_t index, driver *out)
     void *state = NULL;
     before_calling("open_device");
     status = self->tables.plugin.open_device(&self->services, index, &state);
-    return status ? status : driver_assemble(&self->tables, &info, state, out);
+    return status ? status : assemble_within_container(self, &info, state, out);
 }
 
 gpumem_status backend_wrap(backend *self, const void *native, driver *out)
@@ -191,7 +210,7 @@ gpumem_status backend_wrap(backend *self, const void *native, driver *out)
     if (status)
         return status;
     gpumem_device_info info = vetted(self, &given, given.index);
-    status = driver_assemble(&self->tables, &info, state, out);
+    status = assemble_within_container(self, &info, state, out);
     out->wrapped = true;
     return status;
 }

@@ -3,8 +3,6 @@
 
 #include "config/ascii.h"
 #include "config/selector.h"
-#include "loader/module.h"
-#include "loader/setup_lock.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -12,8 +10,10 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define FILE_PREFIX "gpumem-"
+#define OWN_FOLDER "gpumem" /* beside the library */
 
 static const char *const auto_order[] = {SELECTOR_AUTO_ORDER};
 
@@ -53,7 +53,9 @@ auto_role catalog_role(const backend *found)
 {
     if (rank(found) == AUTO_COUNT)
         return AUTO_NEVER;
-    return strcmp(found->name, CATALOG_LAST_RESORT) == 0 ? AUTO_LAST_RESORT : AUTO_HARDWARE;
+    if (strcmp(found->name, CATALOG_LAST_RESORT) == 0)
+        return AUTO_LAST_RESORT;
+    return strcmp(found->name, SELECTOR_ANY_VENDOR) == 0 ? AUTO_ANY_VENDOR : AUTO_ONE_VENDOR;
 }
 
 static int compare(const void *left_slot, const void *right_slot)
@@ -73,9 +75,8 @@ static backend *lookup(const catalog *self, const char *name)
     return NULL;
 }
 
-static gpumem_status add_file(void *context, const char *path)
+static gpumem_status add_file(const search *self, const char *path)
 {
-    const search *self = context;
     const char *file = strrchr(path, '/') + 1;
     if (strncmp(file, FILE_PREFIX, strlen(FILE_PREFIX)) != 0)
         return GPUMEM_OK;
@@ -107,10 +108,23 @@ static gpumem_status add_file(void *context, const char *path)
     return status;
 }
 
+/* libltdl's own listing would split the directory's name at a colon. A broken link is kept, so that
+ * its owner is told. */
+static gpumem_status add_entry(const search *self, const char *directory, const char *name)
+{
+    const char *extension = strrchr(name, '.');
+    char path[PATH_MAX];
+    struct stat about;
+    if (!extension || strcmp(extension, ".so") != 0 ||
+        snprintf(path, sizeof path, "%s/%s", directory, name) >= PATH_MAX ||
+        lstat(path, &about) != 0 || S_ISDIR(about.st_mode))
+        return GPUMEM_OK;
+    return add_file(self, path);
+}
+
 static gpumem_status add_directory(search *self, const char *directory, gpumem_log_level if_absent)
 {
     char path[PATH_MAX];
-    /* libltdl passes over a directory that it cannot read without a word. */
     DIR *readable = realpath(directory, path) ? opendir(path) : NULL;
     /* That would pass, and the runtime would be without these plugins for good. */
     if (!readable && errno == ENOMEM)
@@ -123,8 +137,11 @@ static gpumem_status add_directory(search *self, const char *directory, gpumem_l
                     strerror(errno));
         return GPUMEM_OK;
     }
+    gpumem_status status = GPUMEM_OK;
+    for (const struct dirent *entry; !status && (entry = readdir(readable));)
+        status = add_entry(self, path, entry->d_name);
     closedir(readable);
-    return module_list(path, add_file, self);
+    return status;
 }
 
 static gpumem_status list_directories(const config *settings, char **out)
@@ -136,7 +153,7 @@ static gpumem_status list_directories(const config *settings, char **out)
         return FAIL(status, "$GPUMEM_PLUGIN_PATH: %s", gpumem_last_error());
     const char *second = settings->values.plugin_path;
     if (asprintf(out, "%s%s%s%s%s%s", first.text, *first.text ? ":" : "", second,
-                 *second ? ":" : "", library_directory, *library_directory ? "gpumem" : "") < 0) {
+                 *second ? ":" : "", library_directory, *library_directory ? OWN_FOLDER : "") < 0) {
         *out = NULL;
         status = FAIL_NO_HOST_MEMORY("the list of plugins");
     }
@@ -150,14 +167,13 @@ static gpumem_status add_directories(search *self)
     if (!copy)
         return FAIL_NO_HOST_MEMORY("the list of plugins");
     gpumem_status status = GPUMEM_OK;
-    setup_lock();
-    for (char *rest = copy; rest && !status;) {
-        const char *directory = strsep(&rest, ":");
-        /* The last is the library's own, which nobody asked for. */
-        if (*directory == '/')
-            status = add_directory(self, directory, rest ? GPUMEM_LOG_WARNING : GPUMEM_LOG_INFO);
-    }
-    setup_unlock();
+    /* The last is the library's own, which nobody asked for, and whose name may hold colons. */
+    size_t own_length = *library_directory ? strlen(library_directory) + strlen(OWN_FOLDER) : 0;
+    char *own = copy + strlen(copy) - own_length;
+    for (char *rest = copy; rest && rest < own && !status;)
+        status = add_directory(self, strsep(&rest, ":"), GPUMEM_LOG_WARNING);
+    if (*own && !status)
+        status = add_directory(self, own, GPUMEM_LOG_INFO);
     free(copy);
     return status;
 }

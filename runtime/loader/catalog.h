@@ -10,7 +10,8 @@
 
 /* What `auto` does with a backend. */
 typedef enum auto_role {
-    AUTO_HARDWARE,    /* takes its first device that is not software */
+    AUTO_ONE_VENDOR, /* takes its first GPU; its driver comes with a GPU, and obeys masks */
+    AUTO_ANY_VENDOR, /* takes its first GPU; its loader is on machines with none, and has no mask */
     AUTO_LAST_RESORT, /* takes any device */
     AUTO_NEVER
 } auto_role;
@@ -23,7 +24,7 @@ typedef struct catalog {
     char *directories; /* those that were searched, for messages */
 } catalog;
 
-/* Takes the setup lock. `settings`, `log` and `crew` must outlast the catalog. A failure leaves
+/* `settings`, `log` and `crew` must outlast the catalog. A failure leaves
  * nothing to destroy. */
 gpumem_status catalog_create(const config *settings, const logger *log, crew *crew, catalog *out);
 void catalog_destroy(catalog *self);

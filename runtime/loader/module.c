@@ -5,18 +5,8 @@
 #include "loader/inspect.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <ltdl.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
-
-typedef struct listing {
-    gpumem_status (*found)(void *context, const char *path);
-    void *context;
-    gpumem_status status;
-} listing;
 
 /* There is no lt_dlexit to match: a driver must never be unloaded. */
 static gpumem_status start_libltdl(void)
@@ -26,28 +16,6 @@ static gpumem_status start_libltdl(void)
         return FAIL(GPUMEM_ERROR_PLUGIN, "libltdl cannot start: %s", lt_dlerror());
     started = true;
     return GPUMEM_OK;
-}
-
-/* libltdl lists every name in the directory, folders too, and drops its extension. A broken link
- * is kept, so that its owner is told. */
-static int list_one(const char *stem, void *context)
-{
-    listing *self = context;
-    char path[PATH_MAX];
-    struct stat about;
-    if (snprintf(path, sizeof path, "%s.so", stem) < PATH_MAX && lstat(path, &about) == 0 &&
-        !S_ISDIR(about.st_mode))
-        self->status = self->found(self->context, path);
-    return self->status != GPUMEM_OK;
-}
-
-gpumem_status module_list(const char *directory,
-                          gpumem_status (*found)(void *context, const char *path), void *context)
-{
-    listing self = {.found = found, .context = context, .status = start_libltdl()};
-    if (!self.status)
-        lt_dlforeachfile(directory, list_one, &self);
-    return self.status;
 }
 
 static lt_dlhandle open_privately(const char *path)

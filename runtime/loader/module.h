@@ -6,10 +6,6 @@
 
 typedef const gpumem_plugin *plugin_entry(const gpumem_services *services);
 
-/* Calls `found` with the path of each NAME.so in `directory`, at least once, until it fails. */
-gpumem_status module_list(const char *directory,
-                          gpumem_status (*found)(void *context, const char *path), void *context);
-
 /* Loads the plugin at an absolute path for the life of the process. A failure is PLUGIN, with the
  * cause alone. */
 gpumem_status module_load(const char *path, plugin_entry **out);

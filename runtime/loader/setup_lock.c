@@ -1,4 +1,4 @@
-/* The process-wide lock over finding and loading plugins and opening devices. */
+/* The process-wide lock over loading plugins and opening devices. */
 #include "loader/setup_lock.h"
 
 #include <pthread.h>
@@ -69,7 +69,7 @@ static void relay(void *context, int level, const char *text)
 logger setup_safe_logger(logger *application)
 {
     return (logger){
-        .hook = application->hook ? relay : NULL,
+        .hook = relay,
         .context = application,
         .level = application->level,
     };

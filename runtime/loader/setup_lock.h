@@ -1,4 +1,4 @@
-/* The process-wide lock over finding and loading plugins and opening devices. */
+/* The process-wide lock over loading plugins and opening devices. */
 #ifndef GPUMEM_LOADER_SETUP_LOCK_H
 #define GPUMEM_LOADER_SETUP_LOCK_H
 

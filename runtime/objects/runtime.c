@@ -17,7 +17,7 @@ static gpumem_status start(gpumem_runtime *runtime, const gpumem_runtime_options
     if (status)
         return status;
     runtime->application_log = (logger){
-        .hook = options->log,
+        .hook = options->log ? options->log : log_by_default,
         .context = options->log_context,
         .level = runtime->config.values.log_level,
     };

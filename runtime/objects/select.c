@@ -1,6 +1,7 @@
 /* Choosing a device: gpumem_device_open and gpumem_device_wrap. */
 #include "objects/open_devices.h"
 
+#include "config/masks.h"
 #include "config/selector.h"
 #include "loader/setup_lock.h"
 #include "objects/process.h"
@@ -14,6 +15,7 @@ typedef struct attempt {
     gpumem_runtime *runtime;
     gpumem_device *device;
     bool stopped; /* a failure was the configuration's, which another choice must not hide */
+    bool auto_was_refused; /* by a GPU that would not open, whose status is then the walk's */
     size_t failure_count;
     gpumem_status status; /* of the last failure */
     char causes[ERROR_MESSAGE_SIZE];
@@ -82,35 +84,94 @@ static void try_device(attempt *self, backend *owner, uint32_t index)
                                                                    : GPUMEM_LOG_INFO);
 }
 
-static void try_backend(attempt *self, backend *owner, bool software_will_do)
+static void try_backend(attempt *self, backend *owner)
 {
     uint32_t index;
-    gpumem_status status = default_index(owner, software_will_do, &index);
+    gpumem_status status = default_index(owner, true, &index);
     if (status)
         note_failure(self, owner->name, status, GPUMEM_LOG_INFO);
     else
         try_device(self, owner, index);
 }
 
+static uint32_t count_gpus(backend *owner)
+{
+    uint32_t count = 0;
+    gpumem_device_info info;
+    for (uint32_t i = 0; i < owner->device_count; i++)
+        count += backend_describe(owner, i, &info) || !(info.capabilities & GPUMEM_DEVICE_SOFTWARE);
+    return count;
+}
+
+/* Whether a backend that failed to list its GPUs has one all the same. A damaged plugin tells
+ * nothing, and nor does a loader that serves any vendor. */
+static bool failure_shows_a_gpu(const backend *owner, gpumem_status status)
+{
+    if (status == GPUMEM_ERROR_NOT_FOUND || status == GPUMEM_ERROR_PLUGIN ||
+        mask_that_hides_all(owner->name, MASKS_ANY_COUNT))
+        return false;
+    return catalog_role(owner) == AUTO_ONE_VENDOR || owner->device_count > 0 ||
+           status == GPUMEM_ERROR_OUT_OF_MEMORY;
+}
+
+/* Obeys the masks for a backend that does not. Returns whether a GPU may be opened, and else sets
+ * `*is_hidden` if none is visible. */
+static bool masks_allow(attempt *self, backend *owner, bool *is_hidden)
+{
+    uint32_t count = count_gpus(owner);
+    const char *mask = mask_that_hides_all(owner->name, count);
+    *is_hidden = mask != NULL;
+    if (mask)
+        error_set(GPUMEM_ERROR_NOT_FOUND, MASKS_HIDDEN_FORMAT, mask);
+    else if ((mask = mask_that_may_hide_some(owner->name, count)))
+        error_set(GPUMEM_ERROR_NOT_FOUND,
+                  "there is no telling which of its GPUs $%s allows; name one as %s:N", mask,
+                  owner->name);
+    if (mask)
+        note_failure(self, owner->name, GPUMEM_ERROR_NOT_FOUND, GPUMEM_LOG_INFO);
+    return !mask;
+}
+
+/* Returns whether the backend has a visible GPU, be it opened or not. */
+static bool try_gpu(attempt *self, backend *owner)
+{
+    uint32_t index;
+    gpumem_status status = default_index(owner, false, &index);
+    if (status) {
+        bool is_ordinary = status == GPUMEM_ERROR_NOT_FOUND || status == GPUMEM_ERROR_CONFIG;
+        note_failure(self, owner->name, status, is_ordinary ? GPUMEM_LOG_INFO : GPUMEM_LOG_WARNING);
+        return failure_shows_a_gpu(owner, status);
+    }
+    bool is_hidden = false;
+    if (catalog_role(owner) == AUTO_ONE_VENDOR || masks_allow(self, owner, &is_hidden))
+        try_device(self, owner, index);
+    return !is_hidden;
+}
+
+/* The first GPU decides. Going on from one that will not open would run the program on the CPU, or
+ * on the same GPU through an interface that it does not expect. */
 static void try_auto(attempt *self)
 {
     const catalog *plugins = &self->runtime->plugins;
-    bool had_last_resort = false;
-    for (uint32_t i = 0; i < plugins->count && !is_over(self); i++) {
+    for (uint32_t i = 0; i < plugins->count; i++) {
         auto_role role = catalog_role(plugins->backends[i]);
-        if (role != AUTO_NEVER)
-            try_backend(self, plugins->backends[i], role == AUTO_LAST_RESORT);
-        had_last_resort = had_last_resort || role == AUTO_LAST_RESORT;
+        bool has_gpu = (role == AUTO_ONE_VENDOR || role == AUTO_ANY_VENDOR) &&
+                       try_gpu(self, plugins->backends[i]);
+        self->auto_was_refused = has_gpu && !is_over(self);
+        if (has_gpu || is_over(self))
+            return;
     }
-    if (is_over(self) || had_last_resort)
-        return;
-    backend *missing;
-    note_failure(self, CATALOG_LAST_RESORT, catalog_find(plugins, CATALOG_LAST_RESORT, &missing),
-                 GPUMEM_LOG_INFO);
+    backend *last_resort;
+    gpumem_status status = catalog_find(plugins, CATALOG_LAST_RESORT, &last_resort);
+    if (status)
+        note_failure(self, CATALOG_LAST_RESORT, status, GPUMEM_LOG_INFO);
+    else
+        try_backend(self, last_resort);
 }
 
 static void try_choice(attempt *self, const selector_choice *choice)
 {
+    self->auto_was_refused = false;
     if (strcmp(choice->backend, SELECTOR_AUTO) == 0) {
         try_auto(self);
         return;
@@ -122,7 +183,7 @@ static void try_choice(attempt *self, const selector_choice *choice)
     else if (choice->has_index)
         try_device(self, owner, choice->index);
     else
-        try_backend(self, owner, true);
+        try_backend(self, owner);
 }
 
 /* Says where a selector that the caller never passed came from. */
@@ -153,9 +214,10 @@ static gpumem_status open_selected(gpumem_runtime *runtime, const char *given, g
     char origin[ERROR_MESSAGE_SIZE / 4] = "";
     if (!given)
         describe_origin(&runtime->config, origin, sizeof origin);
-    gpumem_status status =
-        self.stopped || self.failure_count == 1 ? self.status : GPUMEM_ERROR_NOT_FOUND;
-    return FAIL(status, "cannot open '%.200s'%s. Tried %s", text, origin, self.causes);
+    bool has_one_cause = self.stopped || self.auto_was_refused || self.failure_count == 1;
+    gpumem_status status = has_one_cause ? self.status : GPUMEM_ERROR_NOT_FOUND;
+    return FAIL(status, "cannot open '%.200s'%s. Tried %s%s", text, origin, self.causes,
+                self.auto_was_refused ? ". To run without a GPU, set backend = host" : "");
 }
 
 gpumem_status gpumem_device_open(gpumem_runtime *runtime, const char *selector, gpumem_device **out)

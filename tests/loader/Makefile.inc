@@ -4,7 +4,9 @@ EXTRA_DIST += tests/loader/exports.sh
 
 if HAVE_CRITERION
 check_LTLIBRARIES += tests/loader/mock.la tests/loader/helper.la tests/loader/unbound.la \
-	tests/loader/needy.la tests/loader/queueless.la
+	tests/loader/needy.la tests/loader/queueless.la tests/loader/mock_proc.la
+tests_loader_mock_proc_la_SOURCES = tests/loader/mock_proc.c
+tests_loader_mock_proc_la_LDFLAGS = $(TEST_PLUGIN_LINK_FLAGS)
 tests_loader_mock_la_SOURCES = tests/loader/mock_plugin.c
 tests_loader_mock_la_LDFLAGS = $(TEST_PLUGIN_LINK_FLAGS)
 tests_loader_queueless_la_SOURCES = tests/loader/queueless_plugin.c
@@ -32,11 +34,15 @@ check_PROGRAMS += tests/loader/test-loader
 TESTS += tests/loader/test-loader
 tests_loader_test_loader_SOURCES = \
 	tests/config/scratch.c \
+	tests/loader/container.c \
 	tests/loader/discovery.c \
 	tests/loader/driver.c \
 	tests/loader/fixture.c \
 	tests/loader/fixture.h \
+	tests/loader/host_fork.c \
 	tests/loader/loading.c \
+	tests/loader/log.c \
+	tests/loader/mock_proc.c \
 	tests/loader/selection.c \
 	tests/loader/transfers.c
 tests_loader_test_loader_CPPFLAGS = $(TEST_CPPFLAGS)

@@ -58,9 +58,9 @@ Test(discovery, a_relative_directory_is_refused)
 
 Test(discovery, a_moved_library_finds_the_plugins_beside_it)
 {
-    scratch_copy("moved/libgpumem.so.0", BUILD_DIR "/runtime/.libs/libgpumem.so.0");
-    const char *plugin = scratch_copy("moved/gpumem/gpumem-beside.so", BUILT("mock"));
-    void *library = dlopen("moved/libgpumem.so.0", RTLD_LAZY | RTLD_LOCAL);
+    scratch_copy("moved:here/libgpumem.so.0", BUILD_DIR "/runtime/.libs/libgpumem.so.0");
+    const char *plugin = scratch_copy("moved:here/gpumem/gpumem-beside.so", BUILT("mock"));
+    void *library = dlopen("moved:here/libgpumem.so.0", RTLD_LAZY | RTLD_LOCAL);
     cr_assert_not_null(library, "%s", dlerror());
     cr_assert_eq(chdir("/"), 0);
     __typeof__(gpumem_runtime_backend_info) *backend_info =

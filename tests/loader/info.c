@@ -1,6 +1,7 @@
 /* What gpumem info says of each backend that is not used, with mocks in place of GPUs. */
 #include "cli/shell.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 TestSuite(why, .init = shell_enter, .fini = shell_leave, .timeout = 300);
@@ -26,17 +27,48 @@ static void expect_passed_over(outcome result, size_t index, const char *choice,
 
 Test(why, auto_ended_at_the_host)
 {
-    const char *settings = "[runtime]\nlog = off\n[cuda]\nfail = count\n[hip]\nfail = open\n"
+    const char *settings = "[runtime]\nlog = off\n[cuda]\nfail = count\n[hip]\ndevices = 0\n"
                            "[vulkan]\ndevices = 1\nsoftware = 1\n";
     outcome result = info("mine", settings, "--json");
     expect_success(result);
     cr_expect_str_eq(string_at(result.json, "backend"), "host");
     expect_passed_over(result, 0, "cuda", "libmock.so.1 is missing");
-    expect_passed_over(result, 1, "hip", "device 0 is busy");
+    expect_passed_over(result, 1, "hip", "it has no device");
     expect_passed_over(result, 2, "vulkan", "only software devices");
     cr_expect(json_is_true(value_at(result.json, "plugins.2.devices.0.software")));
     expect_passed_over(result, 3, "mine", "not tried; to use it, set backend = mine");
-    expect_contains(info("", settings, "").out, "\n  hip: device 0 is busy\n");
+    expect_contains(info("", settings, "").out, "\n  hip: it has no device\n");
+}
+
+Test(why, a_gpu_would_not_open)
+{
+    expect_failure(info("", "[cuda]\nfail = open\n", ""), 1, "cuda: device 0 is busy");
+    outcome result = info("", "[cuda]\nfail = open\n", "--json --backend 'auto, host'");
+    cr_expect_str_eq(string_at(result.json, "backend"), "host");
+    expect_passed_over(result, 0, "cuda", "device 0 is busy");
+    expect_passed_over(result, 1, "hip", "not tried");
+}
+
+Test(why, a_mask_hid_the_gpu)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    outcome result =
+        info("", "[runtime]\nlog = info\n[cuda]\ndevices = 0\n[hip]\ndevices = 0\n", "--json");
+    cr_expect_str_eq(string_at(result.json, "backend"), "host");
+    expect_passed_over(result, 2, "vulkan", "CUDA_VISIBLE_DEVICES");
+    cr_expect_null(strstr(result.err, "vulkan: open"));
+}
+
+Test(why, a_container_limits_the_host_but_not_a_replay)
+{
+    write_file("run.trace", "gpumem-trace 1\na 1 1000000000 0\n");
+    outcome result = shell("echo 0::/ > cgroup; echo 268435456 > memory.max; "
+                           "echo 1 1 0:1 / $PWD rw - cgroup2 cgroup2 rw > mountinfo; "
+                           "export MOCK_PROC=$PWD ASAN_OPTIONS=verify_asan_link_order=0 "
+                           "LD_PRELOAD='" BUILD_DIR "/tests/loader/.libs/mock_proc.so'; "
+                           "gpumem replay run.trace > /dev/null && gpumem info --json");
+    expect_success(result);
+    cr_expect_eq(integer_at(result.json, "device.total_bytes"), 224 << 20);
 }
 
 Test(why, a_list_ended_where_it_did)

@@ -170,7 +170,7 @@ Test(loading, a_backend_without_a_device_says_why)
     install_mock("b");
     install_mock("c");
     CHECK_OK(start_runtime("[a]\nfail = count\n[b]\nfail = silently\n[c]\ndevices = 0\n"));
-    check_refused("a", GPUMEM_ERROR_DRIVER, "libmock.so.1 is missing");
+    check_refused("a", GPUMEM_ERROR_NOT_FOUND, "libmock.so.1 is missing");
     check_refused("b", GPUMEM_ERROR_DRIVER, "count_devices failed and gave no reason");
     check_refused("c", GPUMEM_ERROR_NOT_FOUND, "it has no device");
 }

@@ -44,7 +44,9 @@ static gpumem_status count_devices(const gpumem_services *services, uint32_t *ou
 {
     services->log(services, GPUMEM_LOG_INFO, "counting");
     if (fails_at(services, "count"))
-        return services->fail(GPUMEM_ERROR_DRIVER, "libmock.so.1 is missing");
+        return services->fail(GPUMEM_ERROR_NOT_FOUND, "libmock.so.1 is missing");
+    if (fails_at(services, "start"))
+        return services->fail(GPUMEM_ERROR_DRIVER, "the driver does not match the kernel");
     if (fails_at(services, "by crashing"))
         abort();
     if (fails_at(services, "by exiting"))

@@ -6,7 +6,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-TestSuite(selection, .init = scratch_enter, .fini = fixture_leave, .timeout = 60);
+#define ONLY_VULKAN "[cuda]\ndevices = 0\n[hip]\nfail = count\n[vulkan]\n"
+
+static void enter_unmasked(void)
+{
+    scratch_enter();
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    unsetenv("HIP_VISIBLE_DEVICES");
+    unsetenv("ROCR_VISIBLE_DEVICES");
+    unsetenv("GPU_DEVICE_ORDINAL");
+}
+
+TestSuite(selection, .init = enter_unmasked, .fini = fixture_leave, .timeout = 60);
 
 static void start_with_all(const char *text)
 {
@@ -47,11 +58,74 @@ Test(selection, auto_takes_real_hardware_and_else_host)
     start_with_all("[cuda]\nfail = count\n[hip]\ndevices = 0\n[vulkan]\nsoftware = 1\n");
     check_opens(NULL, "vulkan:1");
     cr_assert_str_empty(gpumem_last_error());
-    CHECK_OK(start_runtime(
-        "[cuda]\nfail = open\n[hip]\ndevices = 0\n[vulkan]\nsoftware = 2\n[host]\nsoftware = 2\n"));
+    CHECK_OK(start_runtime("[cuda]\nfail = count\n[hip]\ndevices = 0\n[vulkan]\nsoftware = "
+                           "2\n[host]\nsoftware = 2\n"));
     check_opens("auto", "host:0");
-    CHECK_CONTAINS(scratch_log(), "2 cuda cannot run: device 0 is busy");
+    cr_assert_eq(times_logged("2 cuda"), 0);
     check_opens("vulkan", "vulkan:0");
+}
+
+Test(selection, auto_fails_at_a_gpu_that_will_not_open)
+{
+    start_with_all("[cuda]\nfail = open\n");
+    CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_DRIVER, "cuda: device 0 is busy");
+    CHECK_CONTAINS(gpumem_last_error(), "backend = host");
+    check_opens("auto, host", "host:0");
+    CHECK_CONTAINS(scratch_log(), "2 cuda cannot run: device 0 is busy");
+
+    CHECK_OK(start_runtime("[cuda]\nfail = count\n[hip]\nfail = start\n"));
+    CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_DRIVER, "hip: the driver does not match the kernel");
+    CHECK_OK(start_runtime(ONLY_VULKAN "fail = open\n"));
+    CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_DRIVER, "vulkan: device 0 is busy");
+}
+
+Test(selection, auto_warns_of_a_fault_that_need_not_be_a_gpus)
+{
+    start_with_all("");
+    scratch_write_text("plugins/gpumem-cuda.so", "junk");
+    CHECK_OK(start_runtime("[hip]\ndevices = 0\n[vulkan]\nfail = start\n"));
+    check_opens(NULL, "host:0");
+    CHECK_CONTAINS(scratch_log(), "2 cuda cannot run: ");
+    CHECK_CONTAINS(scratch_log(), "2 vulkan cannot run: the driver does not match the kernel");
+}
+
+Test(selection, auto_opens_no_masked_gpu_through_vulkan)
+{
+    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                                            "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
+    static const char *const hiding[] = {"", "-1", " -1,0", "none", "NoDevFiles", "2"};
+    start_with_all(ONLY_VULKAN);
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+        for (size_t value = 0; value < sizeof hiding / sizeof *hiding; value++) {
+            setenv(variables[i], hiding[value], 1);
+            check_opens(NULL, "host:0");
+        }
+        setenv(variables[i], "1", 1);
+        CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_NOT_FOUND, variables[i]);
+        CHECK_CONTAINS(gpumem_last_error(), "vulkan:N");
+        setenv(variables[i], "GPU-8932f937", 1);
+        CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_NOT_FOUND, variables[i]);
+        unsetenv(variables[i]);
+    }
+    cr_assert_eq(times_logged("vulkan: open"), 0);
+
+    setenv("CUDA_VISIBLE_DEVICES", "0,1", 1);
+    check_opens(NULL, "vulkan:0");
+    setenv("CUDA_VISIBLE_DEVICES", "0", 1);
+    CHECK_OK(start_runtime(ONLY_VULKAN "software = 1\n"));
+    check_opens(NULL, "vulkan:1");
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    check_opens("vulkan", "vulkan:1");
+}
+
+Test(selection, a_driver_whose_gpus_are_masked_may_be_broken)
+{
+    start_with_all("[cuda]\nfail = start\n[hip]\nfail = start\n");
+    setenv("CUDA_VISIBLE_DEVICES", "-1", 1);
+    check_opens(NULL, "host:0");
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    setenv("HIP_VISIBLE_DEVICES", "-1", 1);
+    CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_DRIVER, "cuda: the driver does not match");
 }
 
 Test(selection, auto_never_takes_a_third_party_and_lists_what_it_tried)
@@ -69,7 +143,7 @@ Test(selection, auto_never_takes_a_third_party_and_lists_what_it_tried)
 Test(selection, a_named_backend_never_falls_back)
 {
     start_with_all("backend = cuda\n[cuda]\nfail = count\n");
-    CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_DRIVER,
+    CHECK_FAILURE(refusal(NULL), GPUMEM_ERROR_NOT_FOUND,
                   "cannot open 'cuda' (from config_text:4). Tried cuda: libmock.so.1 is missing");
     CHECK_FAILURE(refusal("hip:2"), GPUMEM_ERROR_NOT_FOUND, "there is no device 2; it has 2");
     CHECK_FAILURE(refusal("cdua"), GPUMEM_ERROR_NOT_FOUND, "found cuda, hip, vulkan, host, able");

@@ -1,7 +1,10 @@
 """The figures that gpumem report puts in its page, and its care with files."""
 
+import gzip
 import os
 import resource
+import shutil
+import subprocess
 import unittest
 
 from support import BUILD, GIB, HEAPS, MIB, SOURCE, Case, shipped
@@ -84,6 +87,33 @@ class Files(Case):
         self.refuses(2, "--output needs a value", trace, "-o")
         self.refuses(2, "is the trace itself", trace, "-o", "./run.trace")
         self.refuses(2, "does not take --backend", trace, "-o", "x", "--backend", "host")
+
+    def test_no_trace_is_replaced_by_a_page(self):
+        trace = self.trace(["a 1 1 0"])
+        others = {
+            "plain": b"gpumem-trace 1\na 1 5 0\n",
+            "packed": gzip.compress(b"gpumem-trace 1\na 1 5 0\n"),
+            "edited": b"\xef\xbb\xbf# a note\r\n\r\n  gpumem-trace 1\r\nnonsense\r\n",
+            "newer": b"gpumem-trace 2",
+        }
+        for name, contents in others.items():
+            (self.folder / name).write_bytes(contents)
+            self.refuses(2, f"{name} is a trace", trace, "-o", name)
+        (self.folder / "link").symlink_to("plain")
+        self.refuses(2, "link is a trace", trace, "-o", "link")
+        self.page(trace)
+        self.page(trace)
+
+    def test_a_prefix_with_a_colon(self):
+        prefix = self.folder / "a:b"
+        (prefix / "gpumem-report").mkdir(parents=True)
+        shutil.copy(BUILD / "runtime/.libs/libgpumem.so.0", prefix)
+        shutil.copy(BUILD / "runtime/.libs/gpumem-report/gpumem-dryrun.so", prefix / "gpumem-report")
+        # The system's loader splits its own lists at colons, so it is given a link.
+        (self.folder / "lib").symlink_to(prefix)
+        command = [BUILD / ".libs/gpumem", "report", self.trace(["a 1 1 0"]), "-o", "-"]
+        page = subprocess.check_output(command, env={"LD_LIBRARY_PATH": self.folder / "lib"})
+        self.assertTrue(page.endswith(b"</html>\n"))
 
     def test_a_failure_leaves_the_old_page(self):
         trace = self.trace(["a 1 1 0"])

@@ -1,4 +1,5 @@
 /* The bench's transfer figures: each route at each size, checked once it has been timed. */
+#include "base/cgroup.h"
 #include "bench/bench.h"
 #include "output.h"
 
@@ -118,6 +119,10 @@ static bool measure_route(bench_run *run, transfer work, double *out)
 static void *allocate_ordinary(uint64_t size)
 {
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    cgroup container;
+    cgroup_find("memory", &container);
+    uint64_t share = cgroup_memory_share(&container);
+    memory = share < memory ? share : memory;
     return size <= memory / HOST_MEMORY_SHARES ? calloc(1, size + sizeof(uint64_t)) : NULL;
 }
 

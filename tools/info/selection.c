@@ -1,4 +1,5 @@
 /* Why the selector gave this device, and not each of the others. */
+#include "config/masks.h"
 #include "config/selector.h"
 #include "info/info.h"
 #include "output.h"
@@ -23,13 +24,13 @@ static const json_t *plugin_named(const review *self, const char *name)
     return NULL;
 }
 
-static bool has_only_software(const json_t *plugin)
+static uint32_t count_gpus(const json_t *plugin)
 {
     const json_t *devices = json_object_get(plugin, "devices");
+    uint32_t count = 0;
     for (size_t i = 0; i < json_array_size(devices); i++)
-        if (!json_is_true(json_object_get(json_array_get(devices, i), "software")))
-            return false;
-    return json_array_size(devices) > 0;
+        count += !json_is_true(json_object_get(json_array_get(devices, i), "software"));
+    return count;
 }
 
 static void pass_over(review *self, const char *choice, const char *reason)
@@ -56,7 +57,26 @@ static void pass_over_unopened(review *self, const char *choice)
     free(repeated);
 }
 
-static void review_choice(review *self, const selector_choice *choice, bool software_will_do)
+/* Why `auto` does not try the plugin's devices, or NULL. Sets `*has_gpu` if it has a visible one.
+ */
+static char *objection_of_auto(const json_t *plugin, const char *name, bool *has_gpu)
+{
+    if (!json_array_size(json_object_get(plugin, "devices")) ||
+        strcmp(name, SELECTOR_LAST_RESORT) == 0)
+        return NULL;
+    uint32_t count = count_gpus(plugin);
+    if (!count)
+        return format_text("it has only software devices; name it to use one");
+    bool needs_masks = strcmp(name, SELECTOR_ANY_VENDOR) == 0;
+    const char *mask = needs_masks ? mask_that_hides_all(name, count) : NULL;
+    *has_gpu = !mask;
+    if (needs_masks && !mask)
+        mask = mask_that_may_hide_some(name, count);
+    return mask ? format_text(MASKS_HIDDEN_FORMAT, mask) : NULL;
+}
+
+/* `objection`, if not NULL, is why the choice was not tried. */
+static void review_choice(review *self, const selector_choice *choice, const char *objection)
 {
     if (self->reached)
         return;
@@ -65,8 +85,8 @@ static void review_choice(review *self, const selector_choice *choice, bool soft
     const json_t *index = json_object_get(json_object_get(self->document, "device"), "index");
     char text[SELECTOR_TEXT_SIZE];
     selector_format(&(selector){.count = 1, .choices = {*choice}}, text);
-    if (!software_will_do && has_only_software(plugin))
-        pass_over(self, text, "it has only software devices; name it to use one");
+    if (objection)
+        pass_over(self, text, objection);
     else if (strcmp(choice->backend, text_at(self->document, "backend")) == 0 &&
              (!choice->has_index || choice->index == json_integer_value(index)))
         self->reached = true;
@@ -79,10 +99,13 @@ static void review_choice(review *self, const selector_choice *choice, bool soft
 static void review_auto(review *self)
 {
     static const char *const order[] = {SELECTOR_AUTO_ORDER};
-    for (size_t i = 0; i < sizeof order / sizeof *order; i++) {
+    bool has_gpu = false;
+    for (size_t i = 0; i < sizeof order / sizeof *order && !has_gpu; i++) {
         selector_choice choice = {0};
         selector_take_name(order[i], choice.backend);
-        review_choice(self, &choice, strcmp(order[i], SELECTOR_LAST_RESORT) == 0);
+        char *objection = objection_of_auto(plugin_named(self, order[i]), order[i], &has_gpu);
+        review_choice(self, &choice, objection);
+        free(objection);
     }
 }
 
@@ -105,7 +128,7 @@ static const char *rule_of(const selector *chosen)
     if (chosen->count > 1)
         return "takes the first in the list that can run";
     if (strcmp(chosen->choices[0].backend, SELECTOR_AUTO) == 0)
-        return "takes the first GPU that opens, and else " SELECTOR_LAST_RESORT;
+        return "takes the first GPU, and " SELECTOR_LAST_RESORT " if there is none";
     return "names it";
 }
 
@@ -133,7 +156,7 @@ void info_explain_selection(gpumem_runtime *runtime, json_t *document)
         if (strcmp(chosen.choices[i].backend, SELECTOR_AUTO) == 0)
             review_auto(&self);
         else
-            review_choice(&self, &chosen.choices[i], true);
+            review_choice(&self, &chosen.choices[i], NULL);
     }
     review_the_rest(&self);
     json_decref(self.mentioned);

@@ -7,11 +7,13 @@
 #include "report/peak.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define AS_IT_LIKES "[runtime]\ncheck = off\n[storage]\nbudget = 100%\n"
 
@@ -40,7 +42,11 @@ static void add_model_to_search_path(void)
     if (!dladdr(gpumem_version(), &library) || !realpath(library.dli_fname, path))
         return;
     char *folder = format_text("%.*s/" DRYRUN_FOLDER, (int)(strrchr(path, '/') - path), path);
-    setenv("GPUMEM_PLUGIN_PATH", folder, 1);
+    /* A colon in the folder's name would split the search path, so a descriptor names the folder.
+     * It stays open for each runtime that the command makes. */
+    char *alias = format_text("/proc/self/fd/%d", open(folder, O_PATH | O_CLOEXEC));
+    setenv("GPUMEM_PLUGIN_PATH", access(folder, F_OK) == 0 ? alias : folder, 1);
+    free(alias);
     free(folder);
 }
 
