@@ -50,8 +50,9 @@ static gpumem_status count_devices(const gpumem_services *services, uint32_t *ou
 static uint64_t find_share(const gpumem_services *services, cgroup *container)
 {
     cgroup_find("memory", container);
-    return services->setting_number(services, "overcommit") ? CGROUP_NO_LIMIT
-                                                            : cgroup_memory_share(container);
+    uint64_t share = cgroup_memory_share(container);
+    bool holds = share != CGROUP_NO_LIMIT && !services->setting_number(services, "overcommit");
+    return holds ? share : CGROUP_NO_LIMIT;
 }
 
 static uint64_t capacity_within(const gpumem_services *services, uint64_t share)
