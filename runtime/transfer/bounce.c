@@ -42,6 +42,16 @@ static room room_in(pool *pool)
     return room;
 }
 
+uint64_t bounce_progress(gpumem_device *device)
+{
+    pool *pool = &device->manager.pools[GPUMEM_KIND_STAGING];
+    pthread_mutex_lock(&device->manager.lock);
+    pool_sample(pool);
+    uint64_t calls = pool->calls;
+    pthread_mutex_unlock(&device->manager.lock);
+    return calls;
+}
+
 static bool is_crowded(lane *lane, room room, uint64_t size)
 {
     spin_acquire(&lane->lock);

@@ -13,4 +13,7 @@ gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, 
 /* The smallest piece that a transfer with `left` bytes to go makes do with. */
 uint64_t bounce_least(lane *lane, uint64_t left);
 
+/* Changes whenever staging is taken or released. */
+uint64_t bounce_progress(gpumem_device *device);
+
 #endif

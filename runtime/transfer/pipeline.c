@@ -17,6 +17,7 @@
 
 enum {
     DOWNLOADS_AHEAD = 8,
+    PATIENCE_S = 3,
     MOST_TRIES_AFTER_RELEASES = 8 /* other threads can make callbacks fall due without end */
 };
 
@@ -184,6 +185,27 @@ typedef struct transfer {
     char *to;
 } transfer;
 
+/* The lock's holders may be waiting for work that depends on what this thread queues next. The lock
+ * only keeps pipelines out of each other's way, so once no piece has moved for a while this gives
+ * up and is false. */
+static bool take_turn(gpumem_device *device, bool alone)
+{
+    pthread_rwlock_t *lock = &device->pipelines_lock;
+    if ((alone ? pthread_rwlock_trywrlock(lock) : pthread_rwlock_tryrdlock(lock)) == 0)
+        return true;
+    uint64_t before;
+    do {
+        before = bounce_progress(device);
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec += PATIENCE_S;
+        if ((alone ? pthread_rwlock_timedwrlock(lock, &deadline)
+                   : pthread_rwlock_timedrdlock(lock, &deadline)) == 0)
+            return true;
+    } while (bounce_progress(device) != before);
+    return false;
+}
+
 /* The application's callbacks may block or transfer, so none runs until the lock is released.
  * `called_back` says whether one ran then. */
 static gpumem_status run_once(const transfer *transfer, bool alone, uint64_t *done,
@@ -191,15 +213,13 @@ static gpumem_status run_once(const transfer *transfer, bool alone, uint64_t *do
 {
     gpumem_device *device = transfer->region->stream->device;
     foreign_postpone_callbacks();
-    if (alone)
-        pthread_rwlock_wrlock(&device->pipelines_lock);
-    else
-        pthread_rwlock_rdlock(&device->pipelines_lock);
+    bool locked = take_turn(device, alone);
     atomic_fetch_add(&device->pipelines, 1);
     gpumem_status status = transfer->from ? upload(transfer->region, transfer->from, done)
                                           : download(transfer->to, transfer->region, done);
     atomic_fetch_sub(&device->pipelines, 1);
-    pthread_rwlock_unlock(&device->pipelines_lock);
+    if (locked)
+        pthread_rwlock_unlock(&device->pipelines_lock);
     *called_back = foreign_resume_callbacks(&device->manager);
     return status;
 }

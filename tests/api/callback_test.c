@@ -1,4 +1,4 @@
-/* When the application's callbacks run, and what may happen while they do. */
+/* When the application's callbacks run, and what a transfer that lacks staging waits for. */
 #include "api/bytes.h"
 
 #include <pthread.h>
@@ -53,6 +53,14 @@ static gpumem_buffer *import(scene *scene, void (*release)(void *))
 static gpumem_status transfer(scene *scene)
 {
     return gpumem_write_file(scene->rig.stream, scene->target, 0, scene->fd, 0, SIZE);
+}
+
+static gpumem_layout padded_layout(void)
+{
+    gpumem_shape shape = {2, 1, GPUMEM_STRATEGY_OPTIMIZED, {4, 100}};
+    gpumem_layout layout;
+    MUST(gpumem_layout_plan(GPUMEM_POLICY_PITCHED, 256, &shape, 1, &layout, NULL));
+    return layout;
 }
 
 static void set_staging_budget(scene *scene, uint64_t bytes)
@@ -173,6 +181,36 @@ PLAIN_TEST(callback, one_that_blocks_inside_a_transfer_holds_up_no_other_transfe
     close_scene(&scene);
 }
 
+static void *download_rows(void *context)
+{
+    scene *scene = context;
+    gpumem_layout layout = padded_layout();
+    MUST(gpumem_tensor_read(scene->rig.stream, scene->data, scene->target, &layout));
+    return NULL;
+}
+
+/* The held stream stands for work that ends only after this thread's next launch. */
+PLAIN_TEST(callback, a_transfer_gives_up_on_staging_that_a_stuck_stream_holds)
+{
+    need_queues(2);
+    scene scene;
+    open_scene(&scene);
+    gpumem_stream *other = new_stream(&scene.rig);
+    gpumem_buffer *target = TAKE(other, SIZE);
+    download_rows(&scene);
+    gate *gate = HOLD(scene.rig.stream);
+    CHECK(pthread_create(&scene.thread, NULL, download_rows, &scene) == 0);
+    while (!stats_of(&scene.rig, GPUMEM_KIND_STAGING).live_count)
+        usleep(1000);
+    set_staging_budget(&scene, 0);
+    FAILS(OVER_BUDGET, gpumem_write_file(other, target, 0, scene.fd, 0, SIZE));
+    LET_GO(gate);
+    pthread_join(scene.thread, NULL);
+    gpumem_buffer_release(target);
+    gpumem_stream_release(other);
+    close_scene(&scene);
+}
+
 static void sync_without_nesting(void *context)
 {
     scene *scene = context;
@@ -232,9 +270,7 @@ PLAIN_TEST(callback, a_padded_download_asks_for_room_once_and_names_the_budget)
 {
     scene scene;
     open_scene(&scene);
-    gpumem_shape shape = {2, 1, GPUMEM_STRATEGY_OPTIMIZED, {4, 100}};
-    gpumem_layout layout;
-    MUST(gpumem_layout_plan(GPUMEM_POLICY_PITCHED, 256, &shape, 1, &layout, NULL));
+    gpumem_layout layout = padded_layout();
     MUST(gpumem_device_set_oom_callback(scene.rig.device, give_up, &scene));
     set_staging_budget(&scene, 0);
     FAILS(OVER_BUDGET, gpumem_tensor_read(scene.rig.stream, scene.data, scene.target, &layout));
