@@ -10,6 +10,9 @@
 
 #define VULKAN_KINDS 4
 #define VULKAN_PAGE_UNIT (UINT64_C(2) << 20)
+/* Of the largest size, in sparseAddressSpaceSize. The heap starts with two, one of them for
+ * persistent buffers, and needs as much again for views. */
+#define VULKAN_RANGES_THAT_FIT 4
 
 #define VULKAN_CALL(device, function, ...)                                                         \
     vulkan_check((device)->services, #function, (device)->call.function(__VA_ARGS__))

@@ -94,7 +94,11 @@ void vulkan_memory_properties(void *state, gpumem_kind kind, gpumem_memory_prope
     } else if (device->bind_fence) {
         out->page_unit = VULKAN_PAGE_UNIT;
         out->max_range = device->max_range;
-        if (device->binds_share_queue)
+        /* A heap that outgrew its addresses would mix pages with chunks, and neither could serve
+         * the other's requests. That is worth it only for buffers that no block could hold. */
+        bool outgrows = limits->sparseAddressSpaceSize / VULKAN_RANGES_THAT_FIT < out->capacity &&
+                        out->max_range <= out->max_block;
+        if (device->binds_share_queue || outgrows)
             out->flags |= GPUMEM_MEMORY_PAGING_OPT_IN;
     }
 }

@@ -28,10 +28,8 @@ gpumem_status vulkan_paging_open(struct vulkan_device *device)
         return go_without(device, "it has no sparse aliased buffers");
     if (!device->bind_queue)
         return go_without(device, "none of the queues can bind sparse memory");
-    /* One range must leave address space for the others. */
-    device->max_range =
-        vulkan_least(physical->max_buffer, physical->properties.limits.sparseAddressSpaceSize / 2) &
-        ~(VULKAN_PAGE_UNIT - 1);
+    uint64_t share = physical->properties.limits.sparseAddressSpaceSize / VULKAN_RANGES_THAT_FIT;
+    device->max_range = vulkan_least(physical->max_buffer, share) & ~(VULKAN_PAGE_UNIT - 1);
     if (!device->max_range || physical->max_allocation < VULKAN_PAGE_UNIT)
         return go_without(device, "its limits are smaller than a page");
 

@@ -39,6 +39,7 @@
     F(GetPhysicalDeviceFeatures)                                                                   \
     F(GetPhysicalDeviceMemoryProperties)                                                           \
     F(GetPhysicalDeviceProperties)                                                                 \
+    F(GetPhysicalDeviceProperties2)                                                                \
     F(GetPhysicalDeviceQueueFamilyProperties)                                                      \
     F(GetSemaphoreCounterValue)                                                                    \
     F(MapMemory)                                                                                   \
@@ -79,8 +80,9 @@ extern struct watch {
     atomic_int unlocked_queue_calls;
     atomic_int sparse_binds;
     /* For a test to set: */
-    atomic_bool lost;                     /* what can report a lost device does */
-    _Atomic uint64_t sparse_refused_from; /* the size of a sparse buffer, or 0 */
+    atomic_bool lost;                      /* what can report a lost device does */
+    _Atomic uint64_t sparse_refused_from;  /* the size of a sparse buffer, or 0 */
+    _Atomic uint64_t sparse_address_space; /* stated in place of the driver's, unless 0 */
 } watch;
 
 /* For application.c: what it hands to gpumem, and the queue whose lock this thread holds. */

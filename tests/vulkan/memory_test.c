@@ -204,6 +204,50 @@ PLAIN_TEST(memory, six_gibibytes_are_one_buffer_where_there_is_paging)
     rig_close(&rig);
 }
 
+/* RADV states this much, whatever the card. */
+#define SHORT_ADDRESS_SPACE UINT64_C(0xFFFFFFFC)
+
+PLAIN_TEST(memory, auto_means_chunks_where_sparse_addresses_cannot_hold_the_heap)
+{
+    if (!backend_has_paging())
+        cr_skip_test("needs paging, and this device has none");
+    const uint64_t spaces[] = {0, SHORT_ADDRESS_SPACE};
+    for (size_t i = 0; i < COUNT(spaces); i++) {
+        watch.sparse_address_space = spaces[i];
+        rig rig = rig_open("auto", "");
+        gpumem_pool_info pool = {.struct_size = sizeof pool};
+        MUST(gpumem_device_pool_info(rig.device, GPUMEM_KIND_STORAGE, &pool));
+        uint64_t space =
+            spaces[i] ? spaces[i] : application_shared()->properties.limits.sparseAddressSpaceSize;
+        if (space <= SHORT_ADDRESS_SPACE && pool.capacity_bytes > GIB)
+            CONTAINS(pool.heap, "chunked");
+        else if (space / 4 >= pool.capacity_bytes)
+            CONTAINS(pool.heap, "paged");
+        rig_close(&rig);
+    }
+}
+
+PLAIN_TEST(memory, short_sparse_addresses_leave_room_for_views)
+{
+    watch.sparse_address_space = SHORT_ADDRESS_SPACE;
+    rig rig = rig_open("paged", "");
+    /* Persistent buffers have an address range of their own, so this makes two. */
+    gpumem_buffer *kept = TAKE_WITH(rig.stream, MIB, .flags = GPUMEM_ALLOC_PERSISTENT);
+    gpumem_buffer *buffers[4];
+    for (size_t i = 0; i < COUNT(buffers); i++)
+        buffers[i] = TAKE(rig.stream, 16 * MIB);
+    release_all(&buffers[0], 1);
+    release_all(&buffers[2], 1);
+    uint64_t reserved = storage(&rig).reserved_bytes;
+    buffers[0] = TAKE(rig.stream, 32 * MIB);
+    EQUAL(storage(&rig).reserved_bytes, reserved);
+    PAINT(rig.stream, buffers[0], 7);
+    HOLDS(rig.stream, buffers[0], 7);
+    release_all(buffers, COUNT(buffers));
+    gpumem_buffer_release(kept);
+    rig_close(&rig);
+}
+
 PLAIN_TEST(memory, a_buffer_of_each_kind_has_a_descriptor_and_an_address_of_the_devices)
 {
     const VkPhysicalDeviceLimits *limits = &application_shared()->properties.limits;

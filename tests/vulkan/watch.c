@@ -130,6 +130,14 @@ static VkResult watch_QueueWaitIdle(VkQueue queue)
     return watch.lost ? VK_ERROR_DEVICE_LOST : vk.QueueWaitIdle(counted(queue));
 }
 
+static void watch_GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
+                                               VkPhysicalDeviceProperties2 *out)
+{
+    vk.GetPhysicalDeviceProperties2(physical, out);
+    if (watch.sparse_address_space)
+        out->properties.limits.sparseAddressSpaceSize = watch.sparse_address_space;
+}
+
 static PFN_vkVoidFunction watch_GetDeviceProcAddr(VkDevice device, const char *name);
 
 #define ENTRY(name) {"vk" #name, (PFN_vkVoidFunction)watch_##name},
@@ -138,6 +146,7 @@ static PFN_vkVoidFunction watch_GetDeviceProcAddr(VkDevice device, const char *n
     F(AllocateMemory)                                                                              \
     F(FreeMemory)                                                                                  \
     F(GetDeviceProcAddr)                                                                           \
+    F(GetPhysicalDeviceProperties2)                                                                \
     F(GetSemaphoreCounterValue)                                                                    \
     F(QueueBindSparse)                                                                             \
     F(QueueSubmit)                                                                                 \
