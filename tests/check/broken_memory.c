@@ -107,10 +107,63 @@ static void free_visible(void *device, gpumem_block *block)
         sound->pinned->free(device, block);
 }
 
+/* The host sees a shadow, which is the second half of a block of twice the size. Flushing copies
+ * all of it, whether the host wrote it or not. */
+static gpumem_status allocate_shadowed(void *device, gpumem_block *block)
+{
+    block->size *= 2;
+    gpumem_status status = sound->pinned->allocate(device, block);
+    block->size /= 2;
+    return status;
+}
+
+static void free_shadowed(void *device, gpumem_block *block)
+{
+    block->size *= 2;
+    sound->pinned->free(device, block);
+}
+
+static gpumem_status map_shadow(void *device, const gpumem_block *block, void **out)
+{
+    (void)device;
+    *out = bytes_of(block, block->size);
+    return GPUMEM_OK;
+}
+
+static gpumem_status flush_shadow(void *device, const gpumem_block *block, uint64_t offset,
+                                  uint64_t size)
+{
+    (void)device;
+    memcpy(bytes_of(block, offset), bytes_of(block, block->size + offset), size);
+    return GPUMEM_OK;
+}
+
+static gpumem_status refresh_shadow(void *device, const gpumem_block *block, uint64_t offset,
+                                    uint64_t size)
+{
+    (void)device;
+    memcpy(bytes_of(block, block->size + offset), bytes_of(block, offset), size);
+    return GPUMEM_OK;
+}
+
+static void state_noncoherent(void *device, gpumem_kind kind, gpumem_memory_properties *out)
+{
+    sound->pinned->properties(device, kind, out);
+    out->flags |= GPUMEM_MEMORY_NONCOHERENT;
+}
+
 void break_visible(gpumem_controller *table)
 {
     table->map = map;
     table->free = free_visible;
+    if (has_fault("copying_flush"))
+        *table = (gpumem_controller){.struct_size = sizeof *table,
+                                     .properties = state_noncoherent,
+                                     .allocate = allocate_shadowed,
+                                     .free = free_shadowed,
+                                     .map = map_shadow,
+                                     .flush = flush_shadow,
+                                     .invalidate = refresh_shadow};
 }
 
 static gpumem_status map_pages(void *device, const gpumem_block *range, uint64_t offset,

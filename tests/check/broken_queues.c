@@ -8,6 +8,7 @@
 /* The faults that use these are caught before any case starts a thread. */
 static void *last_queue;
 static uint64_t last_value;
+static bool signal_is_new;
 
 static void doze(void *unused)
 {
@@ -28,6 +29,8 @@ static gpumem_status signal_value(void *queue, uint64_t value)
         last_queue = queue;
         last_value = value;
     }
+    if (has_fault("late_signal"))
+        signal_is_new = true;
     return sound->queues->signal(queue, value);
 }
 
@@ -36,6 +39,10 @@ static gpumem_status poll_value(void *queue, uint64_t *out)
     gpumem_status status = sound->queues->poll(queue, out);
     if (queue == last_queue)
         *out = last_value;
+    if (signal_is_new) {
+        signal_is_new = false;
+        *out -= *out > 0;
+    }
     if (has_fault("narrow_timeline"))
         *out = (uint32_t)*out;
     return status;

@@ -42,6 +42,11 @@ FAULTS = {
         "fill of 1 bytes at 0 .* byte 1 is 0x82",
     ),
     "few_rows": ("transfers.rows_are_exact", "queues.copy_2d", "66000 rows"),
+    "copying_flush": (
+        "transfers.flush_spares_other_bytes",
+        "staging.flush",
+        "that the host had not written",
+    ),
     "no_wait_queue": ("order.across_queues", "queues.wait_queue", "ran before the fill"),
     "no_join": ("order.join", "queues.join", "ran before the fill"),
     "always_capturing": ("order.no_capture", "queues.is_capturing", "gave 1 for a new queue"),
@@ -175,7 +180,7 @@ class BrokenPlugins(Kit):
             r"FAIL  transfers.rows_are_exact\n +rule:  copy_2d moves every row.*\n"
             r" +entry: queues.copy_2d\n +seen:  after a copy of 66000 rows.*\nok    transfers",
         )
-        self.assertRegex(out, r"\n\d\d passed, 1 failed, 2 skipped\n$")
+        self.assertRegex(out, r"\n\d\d passed, 1 failed, 3 skipped\n$")
 
     def test_a_hang_is_ended_with_all_that_it_started(self):
         for place, entry in ("constructor", "a constructor"), ("open", "open_device"):
@@ -228,8 +233,20 @@ class SoundPlugins(Kit):
     def test_the_original_of_the_broken_ones(self):
         report = self.expect_sound(BROKEN)
         self.assertEqual(
-            names_of(report, "skipped"), ["device.unknown_extension", "leaks.capacity"]
+            names_of(report, "skipped"),
+            ["device.unknown_extension", "transfers.flush_spares_other_bytes", "leaks.capacity"],
         )
+        self.assertEqual(report["warnings"], 0)
+
+    def test_a_late_idle_signal_is_only_a_warning(self):
+        arguments = BROKEN, "--case", "timeline.idle_signal_shows"
+        report = self.expect_sound(*arguments, BROKEN="late_signal")
+        self.assertEqual((report["passed"], report["warnings"]), (2, 1))
+        self.assertRegex(cases_of(report, "passed")[1]["warning"], "none of 50 signals")
+        status, out, _ = self.run_check(*arguments, BROKEN="late_signal")
+        self.assertEqual(status, 0)
+        self.assertRegex(out, r"\nwarn  timeline.idle_signal_shows: none of 50 signals")
+        self.assertRegex(out, r"\n2 passed \(1 with a warning\), 0 failed, 0 skipped\n$")
 
     def test_only_the_required_entries(self):
         report = self.expect_sound(BROKEN, BROKEN_MINIMAL="1")
@@ -256,7 +273,8 @@ class SoundPlugins(Kit):
         self.assertIn("api.every_transfer", names_of(report, "skipped"))
 
     def test_memory_that_is_exclusive_and_not_coherent(self):
-        self.expect_sound(BUILD / "tests/strict/.libs/gpumem-strict.so", "--case", "[!a]*")
+        report = self.expect_sound(BUILD / "tests/strict/.libs/gpumem-strict.so", "--case", "[!a]*")
+        self.assertIn("transfers.flush_spares_other_bytes", names_of(report, "passed"))
 
     def test_cuda_on_the_fake_driver(self):
         libraries = self.need(BUILD / "tests/fake/.libs/libcuda.so.1")

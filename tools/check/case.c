@@ -66,6 +66,14 @@ void case_skip(const char *format, ...)
     longjmp(skipped, 1);
 }
 
+void case_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(current()->facts, FACTS_SIZE, format, arguments);
+    va_end(arguments);
+}
+
 void case_enter(const char *table, const char *entry)
 {
     whereabouts *own = &board->threads[thread_slot];

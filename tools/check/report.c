@@ -13,6 +13,7 @@ typedef struct result {
     verdict verdict;
     char entry[ENTRY_SIZE];
     char facts[FACTS_SIZE];
+    char warning[FACTS_SIZE];
 } result;
 
 static result result_of(const case_board *board, size_t index)
@@ -24,6 +25,8 @@ static result result_of(const case_board *board, size_t index)
     if (copy.verdict >= VERDICT_SKIPPED) {
         memcpy(copy.entry, outcome->entry, ENTRY_SIZE - 1);
         memcpy(copy.facts, outcome->facts, FACTS_SIZE - 1);
+    } else if (copy.verdict == VERDICT_PASSED) {
+        memcpy(copy.warning, outcome->facts, FACTS_SIZE - 1);
     }
     return copy;
 }
@@ -62,7 +65,9 @@ void report_list(const case_board *board, bool as_json)
 
 static void print_result(const check_case *chosen, const result *seen)
 {
-    if (seen->verdict == VERDICT_PASSED) {
+    if (*seen->warning) {
+        print_line("warn  %s: %s", chosen->name, seen->warning);
+    } else if (seen->verdict == VERDICT_PASSED) {
         print_line("ok    %s", chosen->name);
     } else if (seen->verdict == VERDICT_SKIPPED) {
         print_line("skip  %s: %s", chosen->name, seen->facts);
@@ -109,9 +114,10 @@ static json_t *json_of_cases(const case_board *board, const char *unfinished)
         json_t *detail = seen.verdict == VERDICT_NONE ? json_of_text(unfinished)
                                                       : json_of_field(seen.facts, FACTS_SIZE);
         json_array_append_new(cases,
-                              json_pack("{sssssssoso}", "name", each->name, "result",
+                              json_pack("{sssssssososo}", "name", each->name, "result",
                                         verdict_names[seen.verdict], "rule", each->rule, "entry",
-                                        json_of_field(seen.entry, ENTRY_SIZE), "detail", detail));
+                                        json_of_field(seen.entry, ENTRY_SIZE), "detail", detail,
+                                        "warning", json_of_field(seen.warning, FACTS_SIZE)));
     }
     return cases;
 }
@@ -129,8 +135,12 @@ static json_t *json_of_subject(const case_board *board)
 bool report_finish(const case_board *board, const char *unfinished, bool as_json)
 {
     size_t counts[VERDICT_FAILED + 1] = {0};
-    for (size_t i = 0; case_at(i, NULL); i++)
-        counts[result_of(board, i).verdict] += board->outcomes[i].wanted;
+    size_t warnings = 0;
+    for (size_t i = 0; case_at(i, NULL); i++) {
+        result seen = result_of(board, i);
+        counts[seen.verdict] += board->outcomes[i].wanted;
+        warnings += board->outcomes[i].wanted && *seen.warning;
+    }
     bool conforms = !counts[VERDICT_FAILED] && !counts[VERDICT_NONE];
     if (as_json) {
         json_t *document = json_of_subject(board);
@@ -139,12 +149,16 @@ bool report_finish(const case_board *board, const char *unfinished, bool as_json
             size_t each = i % (VERDICT_FAILED + 1);
             json_object_set_new(document, verdict_names[each], json_of_count(counts[each]));
         }
+        json_object_set_new(document, "warnings", json_of_count(warnings));
         json_object_set_new(document, "cases", json_of_cases(board, unfinished));
         print_and_release(document);
     } else {
         report_progress(board);
         print_blank_line();
-        print_line("%zu passed, %zu failed, %zu skipped", counts[VERDICT_PASSED],
+        char warned[48] = "";
+        if (warnings)
+            (void)snprintf(warned, sizeof warned, " (%zu with a warning)", warnings);
+        print_line("%zu passed%s, %zu failed, %zu skipped", counts[VERDICT_PASSED], warned,
                    counts[VERDICT_FAILED], counts[VERDICT_SKIPPED]);
         if (counts[VERDICT_NONE] && unfinished)
             print_line("%zu not run: %s", counts[VERDICT_NONE], unfinished);

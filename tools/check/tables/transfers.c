@@ -1,6 +1,7 @@
 /* Cases: a queue's fills and copies change exactly the bytes that they name. */
 #include "check/tables/probe.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -184,6 +185,38 @@ static void a_mapping_lasts(void)
         case_skip("all host-visible memory is GPUMEM_MEMORY_EXCLUSIVE");
 }
 
+/* The host never invalidates the half that the device fills, so its own view of that is stale. */
+static void flush_spares_other_bytes(void)
+{
+    queue *own = queue_new();
+    bool any = false;
+    for (gpumem_kind kind = GPUMEM_KIND_STAGING; kind < probe.kind_count; kind++) {
+        uint32_t flags = probe.memory[kind].flags;
+        if (!(flags & GPUMEM_MEMORY_NONCOHERENT) ||
+            (kind == GPUMEM_KIND_STAGING && (flags & GPUMEM_MEMORY_EXCLUSIVE)))
+            continue;
+        any = true;
+        uint64_t half = whole_units(kind, NEIGHBOURS);
+        block *visible = block_new(kind, 2 * half);
+        uint8_t *host = block_map(visible);
+        uint8_t *wanted = bytes_scribble(visible, 2 * half, kind);
+        QUEUES(fill, own->plain, &visible->plain, half, 0xC1, half);
+        queue_settle(own);
+        memset(host, 0xC2, half);
+        MEMORY(kind, flush, &visible->plain, 0, 2 * half);
+        char entry[ENTRY_SIZE];
+        (void)snprintf(entry, sizeof entry, "%s", entry_name(kind, "flush"));
+        bytes_expect(entry, visible, half, memset(wanted, 0xC1, half), half,
+                     "after the device filled atoms that the host had not written, and a flush "
+                     "covered them");
+        bytes_expect(entry, visible, 0, memset(wanted, 0xC2, half), half,
+                     "after a flush of more than the host had written");
+        free(wanted);
+    }
+    if (!any)
+        case_skip("no memory that stays mapped is GPUMEM_MEMORY_NONCOHERENT");
+}
+
 const case_list transfer_cases = PROBE_CASES(
     {"transfers.fills_are_exact",
      "A fill sets exactly its bytes, in a block of any kind, at any offset and size.",
@@ -198,4 +231,7 @@ const case_list transfer_cases = PROBE_CASES(
     {"transfers.mappings_last",
      "Unless memory is EXCLUSIVE, the host and the device see each other's writes while it is "
      "mapped.",
-     a_mapping_lasts, 0});
+     a_mapping_lasts, 0},
+    {"transfers.flush_spares_other_bytes",
+     "flush spares the atoms that the host has not written, which the device may have.",
+     flush_spares_other_bytes, 0});
