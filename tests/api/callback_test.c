@@ -147,9 +147,11 @@ static void transfer_in_vain(void *context)
 /* Waits without a call that runs callbacks, so that the next transfer finds this one due. */
 static void make_due(scene *scene, void (*release)(void *))
 {
-    uint8_t byte;
+    gpumem_buffer *flag = TAKE_WITH(scene->rig.stream, 1, .kind = GPUMEM_KIND_PINNED);
     gpumem_buffer_release(import(scene, release));
-    MUST(gpumem_read(scene->rig.stream, &byte, scene->target, 0, 1));
+    PAINT(scene->rig.stream, flag, 1);
+    EQUAL(*MAP(flag), 1);
+    gpumem_buffer_release(flag);
 }
 
 PLAIN_TEST(callback, one_that_runs_inside_a_transfer_may_transfer)
