@@ -54,8 +54,9 @@ static const char *take_field(char **rest)
     char *to = field;
     for (const char *from = field; *from; to++) {
         bool escaped = *from == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to =
-            escaped ? (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0')) : *from;
+        *to = *from;
+        if (escaped)
+            *to = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
         from += escaped ? 4 : 1;
     }
     *to = '\0';

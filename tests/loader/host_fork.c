@@ -38,17 +38,24 @@ static bool exchange(char before, char after)
     return held;
 }
 
-/* Each generation finds its parent's bytes, and keeps its own whatever the next one writes. */
-static bool descendants_keep_to_themselves(char own, int generations)
+/* Whether `run` succeeds in a child, and leaves this process's bytes at `own`. */
+static bool child_keeps_to_itself(bool (*run)(void), char own)
 {
-    if (!generations)
-        return true;
     pid_t child = fork();
-    char next = (char)(own + 1);
     if (!child)
-        _exit(!exchange(own, next) || !descendants_keep_to_themselves(next, generations - 1));
+        _exit(!run());
     int status;
     return waitpid(child, &status, 0) == child && status == 0 && exchange(own, own);
+}
+
+static bool be_grandchild(void)
+{
+    return exchange(8, 9);
+}
+
+static bool be_child(void)
+{
+    return exchange(7, 8) && child_keeps_to_itself(be_grandchild, 8);
 }
 
 Test(host_fork, a_child_reads_storage_and_its_writes_stay_its_own)
@@ -67,7 +74,7 @@ Test(host_fork, a_child_reads_storage_and_its_writes_stay_its_own)
     buffers[0] = take_filled(stream, 12 * MIB);
     buffers[2] = take_filled(stream, 100);
 
-    cr_expect(descendants_keep_to_themselves(7, 2));
+    cr_expect(child_keeps_to_itself(be_child, 7));
 
     for (size_t i = 0; i < BUFFERS; i++)
         gpumem_buffer_release(buffers[i]);

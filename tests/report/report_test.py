@@ -108,7 +108,9 @@ class Files(Case):
         prefix = self.folder / "a:b"
         (prefix / "gpumem-report").mkdir(parents=True)
         shutil.copy(BUILD / "runtime/.libs/libgpumem.so.0", prefix)
-        shutil.copy(BUILD / "runtime/.libs/gpumem-report/gpumem-dryrun.so", prefix / "gpumem-report")
+        shutil.copy(
+            BUILD / "runtime/.libs/gpumem-report/gpumem-dryrun.so", prefix / "gpumem-report"
+        )
         # The system's loader splits its own lists at colons, so it is given a link.
         (self.folder / "lib").symlink_to(prefix)
         command = [BUILD / ".libs/gpumem", "report", self.trace(["a 1 1 0"]), "-o", "-"]
