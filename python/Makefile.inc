@@ -25,6 +25,8 @@ EXTRA_DIST += \
 	python/src/gpumem/py.typed \
 	python/tests/conftest.py \
 	python/tests/fake_cuda.py \
+	python/tests/gpu/contract_programs.py \
+	python/tests/gpu/test_contract.py \
 	python/tests/gpu/test_cupy.py \
 	python/tests/gpu/test_dlpack.py \
 	python/tests/run.sh \
