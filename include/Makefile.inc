@@ -2,6 +2,7 @@
 pkginclude_HEADERS = \
 	include/gpumem/accounting.h \
 	include/gpumem/arena.h \
+	include/gpumem/bare.h \
 	include/gpumem/buffer.h \
 	include/gpumem/device.h \
 	include/gpumem/gpumem.h \

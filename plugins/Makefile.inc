@@ -1,21 +1,6 @@
-# The backends.
-
-plugin_LTLIBRARIES += plugins/gpumem-host.la
-plugins_gpumem_host_la_SOURCES = \
-	plugins/host/device.h \
-	plugins/host/paging.c \
-	plugins/host/plugin.c \
-	plugins/host/queues.c \
-	plugins/host/storage.c \
-	plugins/host/stream.c plugins/host/stream.h \
-	plugins/host/system.c plugins/host/system.h \
-	plugins/host/timeline.c plugins/host/timeline.h \
-	plugins/host/visible.c \
-	plugins/host/worker.c plugins/host/worker.h
-plugins_gpumem_host_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-
 # What the backends of the CUDA family share.
 common_plugin_sources = \
+	plugins/common/bare.c \
 	plugins/common/capture.c \
 	plugins/common/device.c plugins/common/device.h \
 	plugins/common/driver.h \
@@ -37,6 +22,7 @@ plugin_LTLIBRARIES += plugins/gpumem-cuda.la
 endif
 plugins_gpumem_cuda_la_SOURCES = \
 	$(common_plugin_sources) \
+	plugins/cuda/context.c plugins/cuda/context.h \
 	plugins/cuda/device.h \
 	plugins/cuda/driver.c \
 	plugins/cuda/library.c plugins/cuda/library.h \
@@ -46,4 +32,4 @@ plugins_gpumem_cuda_la_SOURCES = \
 	plugins/cuda/types.h
 plugins_gpumem_cuda_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
-nobase_dist_doc_DATA += docs/backends/cuda.md docs/backends/host.md
+nobase_dist_doc_DATA += docs/backends/cuda.md

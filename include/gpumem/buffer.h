@@ -16,6 +16,11 @@ typedef struct gpumem_alloc_options {
     uint32_t flags;     /* GPUMEM_ALLOC_ flags */
     uint64_t alignment; /* a power of two up to 1 GiB; the pool's own is the least that you get */
     const char *tag;    /* names the buffer in reports; the first 255 bytes count */
+    /* Takes the memory from this arena, which the stream need not have entered. */
+    gpumem_arena *arena;
+    /* For gpumem_alloc_on. Each library that gpumem allocates for picks a number of its own, so
+     * that none is given memory which another has just freed on the same stream. */
+    uint64_t client;
 } gpumem_alloc_options;
 
 /* `stream` becomes the buffer's home: work queued there from now on may use the buffer. */

@@ -17,6 +17,7 @@
 
 #include <gpumem/accounting.h>
 #include <gpumem/arena.h>
+#include <gpumem/bare.h>
 #include <gpumem/buffer.h>
 #include <gpumem/device.h>
 #include <gpumem/runtime.h>

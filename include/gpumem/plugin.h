@@ -118,6 +118,8 @@ typedef struct gpumem_memory_properties {
     uint64_t flush_atom; /* flush and invalidate work in multiples of this power of two [1] */
     uint64_t page_unit;  /* pages are multiples of this power of two [this kind is not paged] */
     uint64_t max_range;  /* the largest range that gpumem_paging.reserve takes [no limit] */
+    const char
+        *why_not_paged; /* for the error of `heap = paged`; lasts as the device does [none] */
 } gpumem_memory_properties;
 
 /* One kind of memory. A table may serve several kinds, since each call says which is meant. */
@@ -213,6 +215,14 @@ typedef struct gpumem_copy_2d {
     uint64_t height;
 } gpumem_copy_2d;
 
+/* What gpumem_queues.inspect tells of a native stream. The runtime zeroes it first. */
+typedef struct gpumem_stream_facts {
+    size_t struct_size;
+    uint64_t slot;   /* no two live streams share it; a later stream may have a dead one's */
+    uint64_t serial; /* tells the streams of one slot apart; may stay 0 while the stream captures */
+    uint64_t capture; /* a number for the capture that the stream is in, never used again; or 0 */
+} gpumem_stream_facts;
+
 /* A queue runs its work in order, each piece seeing all that the earlier ones wrote. It has a
  * timeline that starts at 0. No entry waits for queued work unless it says so. A plugin may hold
  * commands back to batch them, but not past the next signal. Several threads may be in one queue's
@@ -294,6 +304,28 @@ typedef struct gpumem_queues {
     /* Optional. Blocks until all work queued so far has completed, and needs no memory for that. It
      * stands in for a queue's last signal where that fails and cannot be put off. */
     gpumem_status (*finish)(void *queue);
+
+    /* Optional, with `inspect`, `wrap` and `finish`; <gpumem/bare.h> needs it. A queue that stands
+     * for all of the device's streams, also those that the plugin has never seen and those that
+     * were destroyed with work queued. It gets only signal, poll, wait, finish and destroy, and
+     * other queues wait for it. Its signal returns UNSUPPORTED, which needs no message, if the
+     * driver has no such fence or once the process has made a graph. From then on the runtime calls
+     * `finish` instead, perhaps on several threads at once. */
+    gpumem_status (*create_device_queue)(void *device, void **out);
+    /* Describes the stream that the handle names on the calling thread. Unless `is_alive` the
+     * stream may have been destroyed, and only `slot` is wanted. Allocations and frees ask, so this
+     * should be quick. */
+    gpumem_status (*inspect)(void *device, void *native, int is_alive, gpumem_stream_facts *out);
+    /* Optional, with `inspect` and `native`. The stream is capturing. Calls gone(context) once, on
+     * any thread, when the graph can no longer be launched and its launches have finished. Without
+     * it, an allocation on a capturing stream needs an arena of the application's. */
+    gpumem_status (*watch_graph)(void *device, void *native, void (*gone)(void *context),
+                                 void *context);
+    /* Optional, for a wrapped queue that is_global. If its handle names some other stream on the
+     * calling thread, as the default one does under a CUDA green context, this holds back the later
+     * work of each of the two until the other's work so far is done. The runtime calls it as the
+     * application allocates, releases, transfers or waits there, so this should be quick. */
+    void (*attend)(void *queue);
 } gpumem_queues;
 
 /* ---- The plugin -------------------------------------------------------------------------- */

@@ -10,10 +10,16 @@ typedef struct gpumem_runtime_options {
     const char *config_path; /* read this file instead of the usual ones */
     const char *config_text; /* INI text that overrides every file and the environment */
     /* Receives messages up to the configured level, a gpumem_log_level, on any thread. It must not
-     * call gpumem. Without it they go to standard error. */
+     * call gpumem. Without it they go to the default log. */
     void (*log)(void *context, int level, const char *message);
     void *log_context;
 } gpumem_runtime_options;
+
+/* Replaces the default log, which serves every runtime that has no hook of its own, the
+ * process-wide one included. NULL restores the original, which prints to standard error. `log` runs
+ * on any thread, may run under gpumem's locks, and must not call gpumem. A call of the previous
+ * one that has begun is not waited for. */
+GPUMEM_API void gpumem_set_default_log(void (*log)(int level, const char *message));
 
 /* Reads the configuration and lists the plugins; none is loaded yet. `options` may be NULL. */
 GPUMEM_API gpumem_status gpumem_runtime_create(const gpumem_runtime_options *options,

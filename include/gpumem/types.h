@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define GPUMEM_VERSION_MAJOR 0
-#define GPUMEM_VERSION_MINOR 2
+#define GPUMEM_VERSION_MINOR 3
 #define GPUMEM_VERSION_PATCH 0
 
 #ifdef __cplusplus

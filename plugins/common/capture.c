@@ -2,18 +2,47 @@
 #include "queue.h"
 
 /* If the driver cannot tell, the call that follows will fail and say why. */
-int gpu_queue_is_capturing(void *state)
+int gpu_is_capturing(const struct gpu_device *device, void *stream)
 {
-    const struct gpu_queue *queue = state;
     bool capturing = false;
-    struct gpu_scope scope = gpu_enter(queue->device);
+    if (device->driver->answers_anywhere && (uintptr_t)stream > PER_THREAD_HANDLE)
+        return device->driver->is_capturing(stream, &capturing).code == 0 && capturing;
+    struct gpu_scope scope = gpu_enter(device);
     if (gpu_ok(&scope))
-        scope.result = queue->device->driver->is_capturing(gpu_queue_peek(queue), &capturing);
+        scope.result = device->driver->is_capturing(stream, &capturing);
     int answer = scope.result.code == GPU_CAPTURE_IMPLICIT ? -1 : gpu_ok(&scope) && capturing;
     if (answer < 0)
         scope.result.code = 0;
     gpu_leave_with_warning(&scope);
     return answer;
+}
+
+int gpu_queue_is_capturing(void *state)
+{
+    const struct gpu_queue *queue = state;
+    return gpu_is_capturing(queue->device, gpu_queue_peek(queue));
+}
+
+gpumem_status gpu_queue_watch_graph(void *state, void *native, void (*gone)(void *), void *context)
+{
+    const struct gpu_device *device = state;
+    void *graph = NULL;
+    struct gpu_scope scope = gpu_enter(device);
+    if (gpu_ok(&scope))
+        scope.result = device->driver->find_capture(native, &(uint64_t){0}, &graph);
+    if (gpu_ok(&scope) && graph)
+        scope.result = device->driver->watch_graph(graph, gone, context);
+    bool unavailable = scope.result.code == GPU_UNAVAILABLE;
+    scope.result.code = unavailable ? 0 : scope.result.code;
+    gpumem_status status = gpu_leave(&scope);
+    if (status != GPUMEM_OK || (graph && !unavailable))
+        return status;
+    return device->services->fail(
+        GPUMEM_ERROR_BAD_STATE, "%s",
+        unavailable
+            ? "the stream is capturing a graph, and this driver cannot tell when a graph is "
+              "gone; allocate from an arena, as after gpumem_arena_enter"
+            : "the stream's capture has failed; end it before allocating");
 }
 
 int gpu_queue_is_global(void *state)

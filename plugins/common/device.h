@@ -18,6 +18,7 @@ struct gpu_device {
     const struct gpu_driver *driver;
     int ordinal;
     uint64_t page_unit; /* 0 without virtual memory */
+    const char *why_not_paged;
     bool paging_opt_in;
     uint64_t max_pitch; /* of a copy of rows */
     /* What a texture needs of its address and its pitch: a power of two, or 0 if not known. */

@@ -24,6 +24,9 @@ struct gpu_result {
 #define GPU_CAPTURE_RELAXED 2
 #define GPU_CAPTURE_IMPLICIT 906
 
+/* No driver's own code: this driver, or this process, cannot do what was asked. */
+#define GPU_UNAVAILABLE (-1)
+
 static inline struct gpu_result gpu_readiness(struct gpu_result result, bool *ready)
 {
     *ready = result.code == 0;
@@ -62,7 +65,8 @@ struct gpu_driver {
     /* Cached, page-locked and visible to kernels. */
     struct gpu_result (*allocate_host)(uint64_t size, void **pointer);
     struct gpu_result (*host_address)(void *pointer, uint64_t *address);
-    struct gpu_result (*free_host)(void *pointer);
+    struct gpu_result (*free_host)(
+        void *pointer); /* waits for all streams, and spoils no capture */
     /* Optional: the same of memory that the process has already. */
     struct gpu_result (*lock_host)(void *pointer, uint64_t size);
     struct gpu_result (*unlock_host)(void *pointer);
@@ -94,6 +98,22 @@ struct gpu_driver {
     struct gpu_result (*is_capturing)(void *stream, bool *capturing);
     /* Optional. */
     struct gpu_result (*owns_stream)(const struct gpu_device *device, void *stream, bool *owns);
+
+    /* With this, is_capturing and stream_serial take a stream that is not a default one whatever is
+     * current, and change nothing of the thread's. */
+    bool answers_anywhere;
+    /* Optional: a number that no other stream has had. It spoils the stream's capture. Needed where
+     * busy streams are destroyed. May be GPU_UNAVAILABLE. */
+    struct gpu_result (*stream_serial)(void *stream, uint64_t *serial);
+    /* Optional, and called without entering. If the thread's current context is a part of the
+     * device's, with a default stream of its own, gives that context, and otherwise NULL. */
+    void *(*current_part)(const struct gpu_device *device);
+    /* Optional: records all of the device's streams in the event. May be GPU_UNAVAILABLE. */
+    struct gpu_result (*record_device)(const struct gpu_device *device, void *event);
+    /* The capture that a stream is in, and its graph, which is NULL if the capture has failed. */
+    struct gpu_result (*find_capture)(void *stream, uint64_t *number, void **graph);
+    /* As gpumem_queues.watch_graph. May be GPU_UNAVAILABLE. */
+    struct gpu_result (*watch_graph)(void *graph, void (*gone)(void *), void *context);
 
     struct gpu_result (*create_event)(void **event);
     struct gpu_result (*destroy_event)(void *event);

@@ -2,6 +2,7 @@
 #include "peers.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ struct gpu_peers {
     const struct gpu_device *device;
     struct gpu_peers *next; /* under open_lock */
     int device_count;
+    atomic_bool are_in_use;
     /* Covers the rest, and is held across grants so that no page is unmapped under one. Taken after
      * open_lock. */
     pthread_mutex_t lock;
@@ -95,6 +97,7 @@ gpumem_status gpu_peers_require(void *state, int ordinal)
     if (ordinal == device->ordinal)
         return GPUMEM_OK;
 
+    atomic_store(&peers->are_in_use, true);
     struct peer *peer = &peers->by_ordinal[ordinal];
     gpumem_status status = GPUMEM_OK;
     bool can_reach = true;
@@ -111,6 +114,11 @@ gpumem_status gpu_peers_require(void *state, int ordinal)
     peer->is_required = status == GPUMEM_OK;
     pthread_mutex_unlock(&peers->lock);
     return status;
+}
+
+bool gpu_peers_are_in_use(const struct gpu_device *device)
+{
+    return device->peers && atomic_load(&device->peers->are_in_use);
 }
 
 /* The index of the first mapping at `address` or above. */
@@ -210,6 +218,8 @@ gpumem_status gpu_peers_open(struct gpu_device *device, int device_count)
 
     pthread_mutex_lock(&open_lock);
     for (struct gpu_peers *other = open_devices; other; other = other->next) {
+        if (other->device->ordinal != device->ordinal)
+            other->are_in_use = peers->are_in_use = true;
         offer(other, device->ordinal);
         offer(peers, other->device->ordinal);
     }

@@ -18,6 +18,9 @@ void gpu_peers_close(struct gpu_device *device);
  * peer cannot be given fails. */
 gpumem_status gpu_peers_require(void *device, int ordinal);
 
+/* Whether the process has used another GPU beside this one: opened it, or asked for its access. */
+bool gpu_peers_are_in_use(const struct gpu_device *device);
+
 /* Notes pages that were just mapped one after another at `offset`, and admits the peers to them.
  * Notes none if it fails. The device is entered. */
 gpumem_status gpu_peers_add_pages(const struct gpu_device *device, const gpumem_block *range,

@@ -7,6 +7,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* CUDA and HIP agree on these, and 0 also names the legacy stream. Other handles are pointers. */
+enum {
+    LEGACY_HANDLE = 1,
+    PER_THREAD_HANDLE = 2
+};
+
 struct gpu_mark;
 
 struct gpu_timeline {
@@ -22,11 +28,15 @@ struct gpu_queue {
     const struct gpu_device *device;
     void *stream;
     bool owns_stream;
+    bool covers_device;   /* it has no stream, and stands for all of them */
     uint64_t thread;      /* whose per-thread stream this is; 0 for any other stream */
-    atomic_bool detoured; /* another thread has used the legacy stream in its stead */
+    atomic_bool detoured; /* it has work on another stream, so a query of its own tells nothing */
     void *joint;          /* the event through which others join it, once one has */
     struct gpu_timeline timeline;
 };
+
+/* Tells threads apart, also from those that have ended. */
+uint64_t gpu_thread_serial(void);
 
 /* The handle through which the calling thread reaches the queue. */
 void *gpu_queue_stream(struct gpu_queue *queue);
@@ -38,6 +48,15 @@ void gpu_queue_drop_joint(struct gpu_queue *queue);
 
 /* Sets `idle` only if all of the queue's work has completed. The device is entered. */
 struct gpu_result gpu_queue_query(struct gpu_queue *queue, bool *idle);
+
+/* Records all of the queue's work so far in the event. The device is entered. */
+struct gpu_result gpu_queue_record(struct gpu_queue *queue, void *event);
+
+/* Blocks until all of the device's streams have done their work so far. The device is entered. */
+struct gpu_result gpu_wait_for_device(const struct gpu_device *device);
+
+/* Asks the driver whether a stream captures, as gpumem_queues.is_capturing does. */
+int gpu_is_capturing(const struct gpu_device *device, void *stream);
 
 void gpu_timeline_init(struct gpu_timeline *timeline);
 void gpu_timeline_destroy(struct gpu_timeline *timeline, const struct gpu_device *device);
@@ -60,5 +79,8 @@ int gpu_queue_reaches(void *device, const void *memory, uint64_t size);
 int gpu_queue_is_capturing(void *queue);
 int gpu_queue_is_global(void *queue);
 gpumem_status gpu_queue_join(void *queue, void *other);
+gpumem_status gpu_queue_inspect(void *device, void *native, int is_alive, gpumem_stream_facts *out);
+gpumem_status gpu_queue_watch_graph(void *device, void *native, void (*gone)(void *),
+                                    void *context);
 
 #endif

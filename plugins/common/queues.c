@@ -1,16 +1,12 @@
 /* Making queues over new and existing streams, and telling streams apart. */
 #include "queue.h"
 
+#include "peers.h"
+
 #include <stdlib.h>
 
-/* CUDA and HIP agree on these, and 0 also names the legacy stream. Other handles are pointers. */
-enum {
-    LEGACY_HANDLE = 1,
-    PER_THREAD_HANDLE = 2
-};
-
 /* Thread identifiers come round again, and a new thread's stream is not the dead one's. */
-static uint64_t thread_serial(void)
+uint64_t gpu_thread_serial(void)
 {
     static _Atomic uint64_t last;
     static _Thread_local uint64_t serial;
@@ -21,7 +17,7 @@ static uint64_t thread_serial(void)
 
 static bool is_foreign(const struct gpu_queue *queue)
 {
-    return queue->thread != 0 && queue->thread != thread_serial();
+    return queue->thread != 0 && queue->thread != gpu_thread_serial();
 }
 
 /* No handle names another thread's default stream. Work on the legacy stream runs behind that
@@ -43,9 +39,20 @@ void *gpu_queue_stream(struct gpu_queue *queue)
 struct gpu_result gpu_queue_query(struct gpu_queue *queue, bool *idle)
 {
     *idle = false;
-    if (is_foreign(queue) || atomic_load(&queue->detoured))
+    if (queue->covers_device || is_foreign(queue) || atomic_load(&queue->detoured))
         return (struct gpu_result){0};
     return queue->device->driver->query_stream(queue->stream, idle);
+}
+
+/* Another GPU's streams may use this one's memory, and no fence covers those. */
+struct gpu_result gpu_queue_record(struct gpu_queue *queue, void *event)
+{
+    const struct gpu_device *device = queue->device;
+    if (!queue->covers_device)
+        return device->driver->record_event(event, gpu_queue_stream(queue));
+    if (!device->driver->record_device || gpu_peers_are_in_use(device))
+        return (struct gpu_result){GPU_UNAVAILABLE, NULL};
+    return device->driver->record_device(device, event);
 }
 
 static struct gpu_queue *new_queue(const struct gpu_device *device)
@@ -86,7 +93,9 @@ static gpumem_status queue_finish(void *state)
     struct gpu_queue *queue = state;
     struct gpu_scope scope = gpu_enter(queue->device);
     if (gpu_ok(&scope))
-        scope.result = queue->device->driver->synchronize_stream(gpu_queue_stream(queue));
+        scope.result = queue->covers_device
+                           ? gpu_wait_for_device(queue->device)
+                           : queue->device->driver->synchronize_stream(gpu_queue_stream(queue));
     return gpu_leave(&scope);
 }
 
@@ -119,6 +128,15 @@ static gpumem_status queue_create(void *state, void **out)
     return GPUMEM_OK;
 }
 
+static gpumem_status queue_create_for_device(void *state, void **out)
+{
+    struct gpu_queue *queue = *out = new_queue(state);
+    if (!queue)
+        return no_memory(state);
+    queue->covers_device = true;
+    return GPUMEM_OK;
+}
+
 static gpumem_status check_owner(const struct gpu_device *device, void *native)
 {
     if ((uintptr_t)native <= PER_THREAD_HANDLE || !device->driver->owns_stream)
@@ -146,7 +164,7 @@ static gpumem_status queue_wrap(void *state, void *native, void **out)
     if (!queue)
         return no_memory(device);
     queue->stream = (uintptr_t)native <= LEGACY_HANDLE ? device->driver->legacy_stream : native;
-    queue->thread = (uintptr_t)native == PER_THREAD_HANDLE ? thread_serial() : 0;
+    queue->thread = (uintptr_t)native == PER_THREAD_HANDLE ? gpu_thread_serial() : 0;
     *out = queue;
     return GPUMEM_OK;
 }
@@ -159,10 +177,51 @@ static gpumem_status queue_identify(void *state, void *native, uint64_t *key)
     if (handle <= LEGACY_HANDLE)
         *key = 1;
     else if (handle == PER_THREAD_HANDLE)
-        *key = 2 * thread_serial() + 1;
+        *key = 2 * gpu_thread_serial() + 1;
     else
         *key = handle;
     return GPUMEM_OK;
+}
+
+/* Has the default stream of the device's context and that of the thread's part of it each wait for
+ * the other. An event of either context can be recorded and waited for in the other. */
+static struct gpu_result tie_default_streams(const struct gpu_device *device)
+{
+    const struct gpu_driver *driver = device->driver;
+    void *legacy = driver->legacy_stream;
+    void *event = NULL;
+    struct gpu_result result = driver->create_event(&event);
+    if (result.code != 0)
+        return result;
+    result = driver->record_event(event, legacy);
+    if (result.code == 0) {
+        struct gpu_scope scope = gpu_enter(device);
+        if (gpu_ok(&scope))
+            scope.result = driver->wait_event(legacy, event);
+        if (gpu_ok(&scope))
+            scope.result = driver->record_event(event, legacy);
+        result = scope.result;
+        scope.result.code = 0;
+        gpu_leave_with_warning(&scope);
+    }
+    if (result.code == 0)
+        result = driver->wait_event(legacy, event);
+    gpu_warn(device, driver->destroy_event(event));
+    return result;
+}
+
+/* This cannot report a failure, so then the host waits, which orders the two as well. */
+static void queue_attend(void *state)
+{
+    struct gpu_queue *queue = state;
+    const struct gpu_device *device = queue->device;
+    if (!device->driver->current_part || !device->driver->current_part(device))
+        return;
+    atomic_store(&queue->detoured, true);
+    if (tie_default_streams(device).code == 0)
+        return;
+    gpu_warn(device, device->driver->synchronize_stream(device->driver->legacy_stream));
+    (void)queue_finish(queue);
 }
 
 static void *queue_native(void *state)
@@ -190,7 +249,11 @@ static void *queue_native(void *state)
     .is_capturing = gpu_queue_is_capturing, \
     .is_global = gpu_queue_is_global, \
     .join = gpu_queue_join, \
-    .finish = queue_finish
+    .finish = queue_finish, \
+    .create_device_queue = queue_create_for_device, \
+    .inspect = gpu_queue_inspect, \
+    .watch_graph = gpu_queue_watch_graph, \
+    .attend = queue_attend
 /* clang-format on */
 
 const gpumem_queues gpu_queues = {SHARED_ENTRIES, .write = gpu_queue_write, .read = gpu_queue_read};

@@ -11,6 +11,8 @@ static void storage_properties(void *state, gpumem_kind kind, gpumem_memory_prop
     out->alignment = gpu_alignment(device, kind);
     out->block_unit = GPU_BLOCK_UNIT;
     out->page_unit = device->page_unit;
+    if (out->struct_size > offsetof(gpumem_memory_properties, why_not_paged))
+        out->why_not_paged = device->why_not_paged;
 }
 
 static gpumem_status storage_allocate(void *state, gpumem_block *block)

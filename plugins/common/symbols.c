@@ -5,11 +5,11 @@
 
 const char *gpu_find_symbols(void *library, const struct gpu_symbol *symbols, void *table)
 {
+    const char *missing = NULL;
     for (; symbols->name; symbols++) {
         void *function = dlsym(library, symbols->name);
-        if (!function)
-            break;
         memcpy((char *)table + symbols->offset, &function, sizeof function);
+        missing = missing || function ? missing : symbols->name;
     }
-    return symbols->name;
+    return missing;
 }

@@ -13,7 +13,7 @@ struct gpu_symbol {
     size_t offset;    /* of its pointer in the table */
 };
 
-/* Gives the first name that the library lacks, or NULL. */
+/* Fills in all that the library has, and gives the first name that it lacks, or NULL. */
 const char *gpu_find_symbols(void *library, const struct gpu_symbol *symbols, void *table);
 
 #endif

@@ -99,7 +99,7 @@ static void record_mark(struct gpu_queue *queue, struct gpu_mark *mark, uint64_t
                         struct gpu_scope *scope)
 {
     struct gpu_timeline *timeline = &queue->timeline;
-    scope->result = queue->device->driver->record_event(mark->event, gpu_queue_stream(queue));
+    scope->result = gpu_queue_record(queue, mark->event);
 
     pthread_mutex_lock(&timeline->lock);
     if (gpu_ok(scope)) {
@@ -134,7 +134,11 @@ gpumem_status gpu_queue_signal(void *state, uint64_t value)
         if (mark)
             record_mark(queue, mark, value, &scope);
     }
+    bool unavailable = scope.result.code == GPU_UNAVAILABLE;
+    scope.result.code = unavailable ? 0 : scope.result.code;
     gpumem_status status = gpu_leave(&scope);
+    if (unavailable)
+        return GPUMEM_ERROR_UNSUPPORTED;
     if (status == GPUMEM_OK && !idle && !mark)
         return queue->device->services->fail(GPUMEM_ERROR_OUT_OF_MEMORY,
                                              "no host memory to signal a queue");

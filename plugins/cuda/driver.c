@@ -1,4 +1,5 @@
 /* The shared controllers' driver table, on the CUDA driver API. */
+#include "context.h"
 #include "device.h"
 #include "sharing.h"
 
@@ -223,11 +224,35 @@ static struct gpu_result is_capturing(void *stream, bool *capturing)
     return result;
 }
 
-static struct gpu_result owns_stream(const struct gpu_device *device, void *stream, bool *owns)
+static struct gpu_result stream_serial(void *stream, uint64_t *serial)
 {
-    CUcontext context = NULL;
-    struct gpu_result result = CUDA_CALL(cuStreamGetCtx, stream, &context);
-    *owns = context == cuda_device_of(device)->context;
+    if (!cuda_library.cuStreamGetId)
+        return (struct gpu_result){GPU_UNAVAILABLE, "cuStreamGetId"};
+    unsigned long long id = 0;
+    struct gpu_result result = CUDA_CALL(cuStreamGetId, stream, &id);
+    *serial = id + 1;
+    return result;
+}
+
+static struct gpu_result find_capture(void *stream, uint64_t *number, void **out)
+{
+    CUstreamCaptureStatus status = 0;
+    CUgraph graph = NULL;
+    struct gpu_result result =
+        CUDA_CALL(cuStreamGetCaptureInfo, stream, &status, number, &graph, NULL, NULL);
+    *out = status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? graph : NULL;
+    return result;
+}
+
+/* A user object ends with the last graph, executable and launch that hold it. One that the graph
+ * refuses is left alive, since its end would call `gone`. */
+static struct gpu_result watch_graph(void *graph, void (*gone)(void *), void *context)
+{
+    CUuserObject object = NULL;
+    struct gpu_result result =
+        CUDA_CALL(cuUserObjectCreate, &object, context, gone, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    if (result.code == CUDA_SUCCESS)
+        result = CUDA_CALL(cuGraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
     return result;
 }
 
@@ -323,7 +348,13 @@ const struct gpu_driver cuda_driver = {
     .query_stream = query_stream,
     .synchronize_stream = synchronize_stream,
     .is_capturing = is_capturing,
-    .owns_stream = owns_stream,
+    .owns_stream = cuda_owns_stream,
+    .answers_anywhere = true,
+    .stream_serial = stream_serial,
+    .current_part = cuda_current_part,
+    .record_device = cuda_record_device,
+    .find_capture = find_capture,
+    .watch_graph = watch_graph,
     .create_event = create_event,
     .destroy_event = destroy_event,
     .record_event = record_event,

@@ -16,7 +16,9 @@ static char load_message[512];
 static void load(void)
 {
 #define CUDA_SYMBOL(name, symbol, ...) {#symbol, offsetof(struct cuda_library, name)},
-    static const struct gpu_symbol symbols[] = {CUDA_FUNCTIONS(CUDA_SYMBOL){NULL, 0}};
+    static const struct gpu_symbol symbols[] = {CUDA_FUNCTIONS(CUDA_SYMBOL)
+                                                    CUDA_OLDER_FUNCTIONS(CUDA_SYMBOL){NULL, 0}};
+    static const struct gpu_symbol newer[] = {CUDA_NEWER_FUNCTIONS(CUDA_SYMBOL){NULL, 0}};
 
     void *library = dlopen(LIBRARY_NAME, GPU_LIBRARY_FLAGS);
     if (!library) {
@@ -26,6 +28,7 @@ static void load(void)
                        dlerror());
         return;
     }
+    (void)gpu_find_symbols(library, newer, &cuda_library);
     const char *missing = gpu_find_symbols(library, symbols, &cuda_library);
     if (missing) {
         load_status = GPUMEM_ERROR_UNSUPPORTED;

@@ -11,6 +11,8 @@
 #define CUDA_FUNCTION_POINTER(name, symbol, ...) CUresult (*name)(__VA_ARGS__);
 struct cuda_library {
     CUDA_FUNCTIONS(CUDA_FUNCTION_POINTER)
+    CUDA_OLDER_FUNCTIONS(CUDA_FUNCTION_POINTER)
+    CUDA_NEWER_FUNCTIONS(CUDA_FUNCTION_POINTER)
 };
 
 /* Complete once cuda_library_load has succeeded. */

@@ -24,6 +24,9 @@ static gpumem_status count_devices(const gpumem_services *services, uint32_t *ou
     struct gpu_result result = CUDA_CALL(cuInit, 0);
     if (result.code == CUDA_SUCCESS)
         result = CUDA_CALL(cuDeviceGetCount, &count);
+    if (result.code == CUDA_ERROR_STUB_LIBRARY)
+        return services->fail(GPUMEM_ERROR_NOT_FOUND,
+                              "libcuda.so.1 is the toolkit's stub for linking, and not a driver");
     if (result.code == CUDA_ERROR_NO_DEVICE || (result.code == CUDA_SUCCESS && count == 0))
         return services->fail(GPUMEM_ERROR_NOT_FOUND,
                               "the CUDA driver finds no device (%s gave %s); is "

@@ -7,12 +7,14 @@
     X(CUDA_ERROR_INVALID_VALUE, 1)                                                                 \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
     X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                               \
+    X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
     X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
     X(CUDA_ERROR_INVALID_DEVICE, 101)                                                              \
     X(CUDA_ERROR_INVALID_CONTEXT, 201)                                                             \
     X(CUDA_ERROR_INVALID_HANDLE, 400)                                                              \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
     X(CUDA_ERROR_NOT_SUPPORTED, 801)                                                               \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                  \
     X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                     \
     X(CUDA_ERROR_UNKNOWN, 999)
 
@@ -62,6 +64,9 @@
     X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                                                         \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                           \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                                          \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                        \
+    X(CU_GRAPH_USER_OBJECT_MOVE, 1)                                                                \
     X(CU_EVENT_DISABLE_TIMING, 2)
 
 /* The name, the symbol and the parameters. A driver for CUDA 11.4 has them all. */
@@ -116,8 +121,25 @@
     X(cuEventRecord, cuEventRecord, CUevent, CUstream)                                             \
     X(cuEventQuery, cuEventQuery, CUevent)                                                         \
     X(cuEventSynchronize, cuEventSynchronize, CUevent)                                             \
+    X(cuGraphCreate, cuGraphCreate, CUgraph *, unsigned)                                           \
+    X(cuGraphDestroy, cuGraphDestroy, CUgraph)                                                     \
+    X(cuGraphDebugDotPrint, cuGraphDebugDotPrint, CUgraph, const char *, unsigned)                 \
+    X(cuGraphRetainUserObject, cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned) \
+    X(cuUserObjectCreate, cuUserObjectCreate, CUuserObject *, void *, CUhostFn, unsigned,          \
+      unsigned)                                                                                    \
     X(cuMemcpyAsync, cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream)                    \
     X(cuMemcpy2DAsync, cuMemcpy2DAsync_v2, const CUDA_MEMCPY2D *, CUstream)                        \
     X(cuMemsetD8Async, cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream)
+
+/* It has this one too, which later toolkits no longer declare. */
+#define CUDA_OLDER_FUNCTIONS(X)                                                                    \
+    X(cuStreamGetCaptureInfo, cuStreamGetCaptureInfo_v2, CUstream, CUstreamCaptureStatus *,        \
+      uint64_t *, CUgraph *, const void **, size_t *)
+
+/* These may be NULL. The first came with CUDA 12.0, and the others with 12.5. */
+#define CUDA_NEWER_FUNCTIONS(X)                                                                    \
+    X(cuStreamGetId, cuStreamGetId, CUstream, unsigned long long *)                                \
+    X(cuStreamGetCtx_v2, cuStreamGetCtx_v2, CUstream, CUcontext *, CUgreenCtx *)                   \
+    X(cuCtxRecordEvent, cuCtxRecordEvent, CUcontext, CUevent)
 
 #endif

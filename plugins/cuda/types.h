@@ -6,6 +6,7 @@
 #include "symbols.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define CUDA_ENUMERATOR(name, value) name = (value),
 enum {
@@ -27,6 +28,10 @@ typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef struct CUuserObject_st *CUuserObject;
+typedef void (*CUhostFn)(void *);
 
 typedef struct {
     char bytes[16];

@@ -245,6 +245,39 @@ static struct gpu_result is_capturing(void *stream, bool *capturing)
     return result;
 }
 
+static bool watches_graphs(void)
+{
+    return hip_library.watches_graphs && !hip_is_before(HIP_FIRST_WATCHING_RELEASE);
+}
+
+/* Where no graph can be watched, the stream stands in for its graph. */
+static struct gpu_result find_capture(void *stream, uint64_t *number, void **graph)
+{
+    *graph = stream;
+    if (!watches_graphs())
+        return (struct gpu_result){0};
+    hipStreamCaptureStatus status = 0;
+    unsigned long long id = 0;
+    *graph = NULL;
+    struct gpu_result result =
+        HIP_CALL(hipStreamGetCaptureInfo_v2, stream, &status, &id, graph, NULL, NULL);
+    *number = id;
+    return result;
+}
+
+/* An object that the graph refuses is left alive, since its end would call `gone`. */
+static struct gpu_result watch_graph(void *graph, void (*gone)(void *), void *context)
+{
+    if (!watches_graphs())
+        return (struct gpu_result){GPU_UNAVAILABLE, NULL};
+    void *object = NULL;
+    struct gpu_result result =
+        HIP_CALL(hipUserObjectCreate, &object, context, gone, 1, hipUserObjectNoDestructorSync);
+    if (result.code == hipSuccess)
+        result = HIP_CALL(hipGraphRetainUserObject, graph, object, 1, hipGraphUserObjectMove);
+    return result;
+}
+
 /* ROCm 5.2 has no hipStreamGetDevice. */
 static struct gpu_result owns_stream(const struct gpu_device *device, void *stream, bool *owns)
 {
@@ -302,6 +335,8 @@ const struct gpu_driver hip_driver = {
     .synchronize_stream = synchronize_stream,
     .is_capturing = is_capturing,
     .owns_stream = owns_stream,
+    .find_capture = find_capture,
+    .watch_graph = watch_graph,
     .create_event = hip_event_create,
     .destroy_event = hip_event_destroy,
     .record_event = hip_event_record,

@@ -63,6 +63,7 @@ static void load(void)
 {
 #define HIP_SYMBOL(result, name, ...) {#name, offsetof(struct hip_library, name)},
     static const struct gpu_symbol symbols[] = {HIP_FUNCTIONS(HIP_SYMBOL){NULL, 0}};
+    static const struct gpu_symbol newer[] = {HIP_NEWER_FUNCTIONS(HIP_SYMBOL){NULL, 0}};
 
     void *library = open_library();
     if (!library) {
@@ -74,6 +75,7 @@ static void load(void)
         return;
     }
     hip_library.name = path;
+    hip_library.watches_graphs = !gpu_find_symbols(library, newer, &hip_library);
     const char *missing = gpu_find_symbols(library, symbols, &hip_library);
     if (missing) {
         load_status = GPUMEM_ERROR_UNSUPPORTED;

@@ -9,7 +9,9 @@
 
 struct hip_library {
     HIP_FUNCTIONS(HIP_FUNCTION_POINTER)
-    const char *name; /* as it was opened */
+    HIP_NEWER_FUNCTIONS(HIP_FUNCTION_POINTER)
+    bool watches_graphs; /* it has all of the newer functions */
+    const char *name;    /* as it was opened */
 };
 
 /* Complete once hip_library_load has succeeded. */

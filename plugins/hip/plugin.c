@@ -62,7 +62,7 @@ static gpumem_status describe_device(const gpumem_services *services, uint32_t i
 static struct gpu_result read_page_unit(struct gpu_device *device)
 {
     if (hip_is_before(HIP_FIRST_PAGING_RELEASE)) {
-        device->services->log(device->services, GPUMEM_LOG_INFO, "%s", OLD_FOR_PAGING);
+        device->why_not_paged = OLD_FOR_PAGING;
         return (struct gpu_result){0};
     }
 

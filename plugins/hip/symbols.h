@@ -101,4 +101,11 @@
       hipMemcpyKind, hipStream_t)                                                                  \
     X(hipError_t, hipMemsetAsync, void *, int, size_t, hipStream_t)
 
+/* These may be NULL, and are called only from HIP_FIRST_WATCHING_RELEASE on. */
+#define HIP_NEWER_FUNCTIONS(X)                                                                     \
+    X(hipError_t, hipStreamGetCaptureInfo_v2, hipStream_t, hipStreamCaptureStatus *,               \
+      unsigned long long *, void **, const void **, size_t *)                                      \
+    X(hipError_t, hipUserObjectCreate, void **, void *, void (*)(void *), unsigned, unsigned)      \
+    X(hipError_t, hipGraphRetainUserObject, void *, void *, unsigned, unsigned)
+
 #endif

@@ -50,6 +50,11 @@ typedef struct {
  * and 6.3 refuse a fill that crosses from one page to the next. */
 #define HIP_FIRST_PAGING_RELEASE HIP_RELEASE(6, 4)
 
+/* From this release on, an executable graph is known to hold its graph's user objects. */
+#define HIP_FIRST_WATCHING_RELEASE HIP_RELEASE(7, 0)
+#define hipUserObjectNoDestructorSync 1
+#define hipGraphUserObjectMove 1
+
 /* The layout since ROCm 6.0. 5.2 orders these members differently. */
 typedef struct {
     int type;

@@ -8,6 +8,7 @@
 struct host_queue {
     struct host_stream *stream;
     struct host_timeline *timeline;
+    bool covers_device; /* its stream does nothing but wait for the others */
 };
 
 static gpumem_status submit(void *state, const struct host_task *task)
@@ -40,6 +41,14 @@ static gpumem_status queue_create(void *device, void **out)
     return status == GPUMEM_OK ? queue_over(stream, out) : status;
 }
 
+static gpumem_status queue_create_for_device(void *device, void **out)
+{
+    gpumem_status status = queue_create(device, out);
+    if (status == GPUMEM_OK)
+        ((struct host_queue *)*out)->covers_device = true;
+    return status;
+}
+
 static gpumem_status queue_wrap(void *device, void *native, void **out)
 {
     struct host_stream *stream = NULL;
@@ -56,6 +65,13 @@ static gpumem_status queue_identify(void *device, void *native, uint64_t *key)
         host_stream_release(stream);
     }
     return status;
+}
+
+static gpumem_status queue_inspect(void *device, void *native, int is_alive,
+                                   gpumem_stream_facts *out)
+{
+    out->slot = (uintptr_t)native;
+    return is_alive ? queue_identify(device, native, &out->serial) : GPUMEM_OK;
 }
 
 static void *queue_native(void *state)
@@ -75,7 +91,10 @@ static void queue_destroy(void *state)
 static gpumem_status queue_signal(void *state, uint64_t value)
 {
     const struct host_queue *queue = state;
-    return submit(state, &(struct host_task){.done = {queue->timeline, value}});
+    gpumem_status status = queue->covers_device ? host_stream_follow_all(queue->stream) : GPUMEM_OK;
+    return status != GPUMEM_OK
+               ? status
+               : submit(state, &(struct host_task){.done = {queue->timeline, value}});
 }
 
 static gpumem_status queue_poll(void *state, uint64_t *out)
@@ -95,8 +114,9 @@ static gpumem_status queue_wait(void *state, uint64_t value, uint64_t timeout_ns
 static gpumem_status queue_finish(void *state)
 {
     const struct host_queue *queue = state;
+    gpumem_status status = queue->covers_device ? host_stream_follow_all(queue->stream) : GPUMEM_OK;
     host_worker_await_idle(&queue->stream->worker);
-    return GPUMEM_OK;
+    return status;
 }
 
 static gpumem_status queue_wait_queue(void *state, void *other_state, uint64_t value)
@@ -202,4 +222,6 @@ const gpumem_queues host_queues = {
     .identify = queue_identify,
     .reaches = queue_reaches,
     .finish = queue_finish,
+    .create_device_queue = queue_create_for_device,
+    .inspect = queue_inspect,
 };

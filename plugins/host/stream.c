@@ -63,3 +63,29 @@ void host_stream_release(struct host_stream *stream)
         free(stream);
     }
 }
+
+static gpumem_status follow(struct host_stream *follower, struct host_stream *leader)
+{
+    struct host_point end = {host_timeline_create(), 1};
+    if (!end.timeline)
+        return follower->device->services->fail(GPUMEM_ERROR_OUT_OF_MEMORY,
+                                                "no host memory to wait for a stream");
+    gpumem_status status = host_worker_submit(&leader->worker, &(struct host_task){.done = end});
+    if (status == GPUMEM_OK && host_timeline_reached(end.timeline) < end.value)
+        status = host_worker_submit(&follower->worker,
+                                    &(struct host_task){.action = HOST_WAIT, .awaited = end});
+    host_timeline_release(end.timeline);
+    return status;
+}
+
+gpumem_status host_stream_follow_all(struct host_stream *follower)
+{
+    struct host_device *device = follower->device;
+    gpumem_status status = GPUMEM_OK;
+    pthread_mutex_lock(&device->streams_lock);
+    for (struct host_stream *each = device->streams; each && status == GPUMEM_OK; each = each->next)
+        if (each != follower)
+            status = follow(follower, each);
+    pthread_mutex_unlock(&device->streams_lock);
+    return status;
+}

@@ -22,4 +22,7 @@ gpumem_status host_stream_find(struct host_device *device, const void *native,
                                struct host_stream **out);
 void host_stream_release(struct host_stream *stream);
 
+/* Holds back the stream's later work until the device's other streams have done theirs so far. */
+gpumem_status host_stream_follow_all(struct host_stream *follower);
+
 #endif

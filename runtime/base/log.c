@@ -3,13 +3,26 @@
 
 #include "base/error.h"
 
+#include <gpumem/runtime.h>
+
+#include <stdatomic.h>
 #include <stdio.h>
+
+static void (*_Atomic default_log)(int level, const char *message);
+
+void gpumem_set_default_log(void (*log)(int level, const char *message))
+{
+    atomic_store(&default_log, log);
+}
 
 void log_by_default(void *context, int level, const char *message)
 {
     (void)context;
-    (void)level;
-    (void)fprintf(stderr, "gpumem: %s\n", message);
+    void (*log)(int, const char *) = atomic_load(&default_log);
+    if (log)
+        log(level, message);
+    else
+        (void)fprintf(stderr, "gpumem: %s\n", message);
 }
 
 void log_message_list(const logger *log, gpumem_log_level level, const char *format,

@@ -67,6 +67,10 @@ static gpumem_status paint_new(range *buffer, uint64_t offset, uint8_t byte, uin
     if (buffer_is_visible(buffer))
         return paint_visible(buffer, offset, byte, size);
     timeline *home = buffer->lane->timeline;
+    if (home->covers_device)
+        return inspector_fill(&device_of(buffer->lane)->checker->inspector,
+                              &buffer_block(buffer)->native, buffer_offset(buffer) + offset, byte,
+                              size);
     return health_note(home->health,
                        home->queues->fill(home->queue, &buffer_block(buffer)->native,
                                           buffer_offset(buffer) + offset, byte, size));
@@ -84,21 +88,6 @@ static gpumem_status paint_all(range *buffer, const request *request)
     return status;
 }
 
-/* Storage goes without guards where their fills could spoil a capture. The lock keeps an arena from
- * being entered between the look and the fills. */
-gpumem_status guards_set(range *buffer, const request *request)
-{
-    if (!request->guarded)
-        return GPUMEM_OK;
-    if (buffer_is_visible(buffer))
-        return paint_all(buffer, request);
-    timeline *home = buffer->lane->timeline;
-    pthread_mutex_lock(&home->signal_lock);
-    gpumem_status status = obstacle_find(home) ? GPUMEM_OK : paint_all(buffer, request);
-    pthread_mutex_unlock(&home->signal_lock);
-    return status;
-}
-
 /* A stream that has outlasted the patience is not waited for again until it has caught up. */
 static gpumem_status await(timeline *timeline)
 {
@@ -109,6 +98,24 @@ static gpumem_status await(timeline *timeline)
     gpumem_status status = timeline_wait(timeline, value, PATIENCE_NS);
     if (status == GPUMEM_ERROR_TIMEOUT)
         atomic_store(&timeline->stalled_at, value);
+    return status;
+}
+
+/* Storage goes without guards where their fills could spoil a capture. The lock keeps an arena from
+ * being entered between the look and the fills. Nothing is queued on a bare stream, so there the
+ * host waits for the memory's last tenant, and the inspector fills. */
+gpumem_status guards_set(range *buffer, const request *request)
+{
+    if (!request->guarded)
+        return GPUMEM_OK;
+    if (buffer_is_visible(buffer))
+        return paint_all(buffer, request);
+    timeline *home = buffer->lane->timeline;
+    if (home->covers_device)
+        return await(home) ? GPUMEM_OK : paint_all(buffer, request);
+    pthread_mutex_lock(&home->signal_lock);
+    gpumem_status status = obstacle_find(home) ? GPUMEM_OK : paint_all(buffer, request);
+    pthread_mutex_unlock(&home->signal_lock);
     return status;
 }
 

@@ -174,9 +174,8 @@ static gpumem_status assemble_within_container(const backend *self, const gpumem
     gpumem_status status = driver_assemble(&self->tables, info, state, out);
     if (status)
         return status;
-    cgroup memory;
-    cgroup_find("memory", &memory);
-    uint64_t share = cgroup_memory_share(&memory);
+    cgroup_find("memory", &out->container);
+    uint64_t share = cgroup_memory_share(&out->container);
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         if (kind != GPUMEM_KIND_STORAGE)
             out->properties[kind].capacity = least(out->properties[kind].capacity, share);

@@ -3,6 +3,7 @@
 #ifndef GPUMEM_LOADER_DRIVER_H
 #define GPUMEM_LOADER_DRIVER_H
 
+#include "base/cgroup.h"
 #include "config/settings.h"
 
 #include <gpumem/plugin.h>
@@ -17,6 +18,7 @@ typedef struct driver {
     gpumem_device_info info; /* backend, name, uuid, index, total_bytes and the plugin's flags */
     gpumem_controller controllers[KIND_COUNT];
     gpumem_memory_properties properties[KIND_COUNT]; /* checked, with the defaults filled in */
+    cgroup container; /* whose memory limit the host's kinds count against */
     gpumem_queues queues;
     gpumem_paging paging;
     gpumem_status (*free_memory)(void *device, uint64_t *out);

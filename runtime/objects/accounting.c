@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "checking/checker.h"
+#include "objects/graphs.h"
 #include "pool/snapshot.h"
 #include "pool/trim.h"
 #include "recording/recorder.h"
@@ -42,6 +43,7 @@ gpumem_status gpumem_device_reset_peaks(gpumem_device *device)
     pthread_mutex_lock(&device->manager.lock);
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         pool *pool = &device->manager.pools[kind];
+        peak_reset(&pool->peak);
         pool_sample(pool);
         pool->peak_live = pool->live_bytes;
         pool->peak_reserved = pool_reserved(pool);
@@ -59,6 +61,7 @@ gpumem_status gpumem_device_trim(gpumem_device *device)
         return status;
     if (device->checker)
         inspector_rest(&device->checker->inspector);
+    graphs_collect(device);
     return trim_everything(&device->manager);
 }
 

@@ -1,14 +1,15 @@
 /* Owning memory through a bare address: leak, adopt, find, malloc and free. */
+#include "objects/address.h"
+
 #include "base/error.h"
 #include "checking/checker.h"
 #include "objects/allocate.h"
 #include "objects/arena.h"
-#include "objects/buffer.h"
 #include "recording/recorder.h"
 
 #include <inttypes.h>
 
-static gpumem_status check_addresses(gpumem_device *device, const char *caller)
+gpumem_status address_check(gpumem_device *device, const char *caller)
 {
     if (device_has_addresses(device))
         return device_check(device, caller);
@@ -35,7 +36,7 @@ gpumem_status gpumem_buffer_leak(gpumem_buffer *buffer, uint64_t *address)
         *address = 0;
     if (!buffer || !address)
         return FAIL_NULL(buffer ? "address" : "buffer");
-    gpumem_status status = check_addresses(device_of(buffer->lane), __func__);
+    gpumem_status status = address_check(device_of(buffer->lane), __func__);
     if (status || (status = buffer_check_alive(buffer)))
         return status;
     if (!buffer_has_address(buffer))
@@ -104,7 +105,7 @@ static gpumem_status check_lookup(gpumem_device *device, gpumem_buffer **out, co
     if (!device || !out)
         return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "%s: %s is NULL", caller,
                     device ? "out" : "device");
-    return check_addresses(device, caller);
+    return address_check(device, caller);
 }
 
 gpumem_status gpumem_buffer_adopt(gpumem_device *device, uint64_t address, uint64_t size,
@@ -141,9 +142,21 @@ gpumem_status gpumem_buffer_find(gpumem_device *device, uint64_t address, gpumem
     return GPUMEM_OK;
 }
 
-static void *pointer_to(const range *buffer)
+gpumem_status address_give(range *buffer, void **out)
 {
-    return (void *)(uintptr_t)buffer->address; /* NOLINT(performance-no-int-to-ptr) */
+    void *pointer = address_pointer(buffer);
+    gpumem_status status = enter(buffer);
+    if (status)
+        gpumem_buffer_release(buffer);
+    else
+        *out = pointer;
+    return status;
+}
+
+gpumem_status address_lock(gpumem_device *device, void *pointer, range **out)
+{
+    gpumem_status status = lock_registered(device, (uintptr_t)pointer, false, out);
+    return status == GPUMEM_ERROR_NOT_FOUND ? checker_find(device, status) : status;
 }
 
 __attribute__((noinline)) static gpumem_status malloc_slowly(gpumem_stream *stream, uint64_t size,
@@ -155,47 +168,38 @@ __attribute__((noinline)) static gpumem_status malloc_slowly(gpumem_stream *stre
         return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT, "gpumem_malloc: %s is NULL",
                     stream ? "out" : "stream");
     range *buffer = NULL;
-    gpumem_status status = check_addresses(stream->device, "gpumem_malloc");
+    gpumem_status status = address_check(stream->device, "gpumem_malloc");
     if (status || !size || (status = allocate(stream, size, &(gpumem_alloc_options){0}, &buffer)))
         return status;
-    void *pointer = pointer_to(buffer);
-    if ((status = enter(buffer)))
-        gpumem_buffer_release(buffer);
-    else
-        *out = pointer;
-    return status;
+    return address_give(buffer, out);
 }
 
-/* On a backend without addresses the registry never has room. */
 gpumem_status gpumem_malloc(gpumem_stream *stream, uint64_t size, void **out)
 {
-    if (LIKELY(stream && out && size - 1 < LARGEST_EXTENT &&
+    if (LIKELY(stream && out && size - 1 < LARGEST_EXTENT && stream_is_running(stream) &&
                lane_lock_unless_inherited(stream_storage(stream)))) {
-        lane *lane = stream_storage(stream);
-        range *taken = registry_has_room(&lane->registry) ? lane_take_warm(lane, size) : NULL;
-        if (LIKELY(taken)) {
-            registry_add(&lane->registry, taken);
-            *out = pointer_to(taken);
-        }
-        spin_release(&lane->lock);
-        if (LIKELY(taken))
+        void *pointer = address_take_warm(stream_storage(stream), size);
+        spin_release(&stream_storage(stream)->lock);
+        if (LIKELY(pointer)) {
+            *out = pointer;
+            timeline_attend(stream_timeline(stream));
             return GPUMEM_OK;
+        }
     }
     return malloc_slowly(stream, size, out);
 }
 
 /* In a forked child a free succeeds, as a release does. */
-__attribute__((noinline)) static gpumem_status free_elsewhere(gpumem_stream *stream,
-                                                              uint64_t address)
+__attribute__((noinline)) static gpumem_status free_elsewhere(gpumem_stream *stream, void *pointer)
 {
     if (health_is_inherited(&stream->device->manager.health))
         return GPUMEM_OK;
-    gpumem_status status = check_addresses(stream->device, "gpumem_free");
+    gpumem_status status = address_check(stream->device, "gpumem_free");
     if (status)
         return status;
     range *root;
     member *held = arena_hold(stream);
-    if (!(status = lock_registered(stream->device, address, false, &root))) {
+    if (!(status = address_lock(stream->device, pointer, &root))) {
         if (!(status = buffer_add_use(root, held, &(use *){NULL})))
             registry_remove(&root->lane->registry, root);
         spin_release(&root->lane->lock);
@@ -205,7 +209,7 @@ __attribute__((noinline)) static gpumem_status free_elsewhere(gpumem_stream *str
         recorder_note_use(root, stream);
     if (!status)
         gpumem_buffer_release(root);
-    return status == GPUMEM_ERROR_NOT_FOUND ? checker_find(stream->device, status) : status;
+    return status;
 }
 
 gpumem_status gpumem_free(gpumem_stream *stream, void *pointer)
@@ -214,23 +218,9 @@ gpumem_status gpumem_free(gpumem_stream *stream, void *pointer)
         return GPUMEM_OK;
     if (!stream)
         return FAIL_NULL("stream");
+    timeline_attend(stream_timeline(stream));
     lane *lane = stream_storage(stream);
-    if (!lane_lock_unless_inherited(lane))
+    if (!lane_lock_unless_inherited(lane) || LIKELY(address_free_at_home(lane, pointer)))
         return GPUMEM_OK;
-    range *root = registry_take(&lane->registry, (uintptr_t)pointer);
-    bool warm = root && atomic_load_explicit(&root->references, memory_order_acquire) == 1 &&
-                lane_can_put_warm(lane, root);
-    if (LIKELY(warm)) {
-        lane_put_warm(lane, root);
-    } else if (root && lane->gate) {
-        /* The arena must record this use: another reference may outlast the capture. */
-        registry_add(&lane->registry, root);
-        root = NULL;
-    }
-    spin_release(&lane->lock);
-    if (UNLIKELY(!root))
-        return free_elsewhere(stream, (uintptr_t)pointer);
-    if (UNLIKELY(!warm))
-        gpumem_buffer_release(root);
-    return GPUMEM_OK;
+    return free_elsewhere(stream, pointer);
 }

@@ -7,13 +7,14 @@
 #include "checking/census.h"
 #include "checking/guards.h"
 #include "objects/arena.h"
+#include "objects/graphs.h"
 #include "objects/mapping.h"
 #include "pool/foreign.h"
 #include "pool/miss.h"
-#include "pool/obstacle.h"
 #include "recording/recorder.h"
 #include "report/explain.h"
 
+#include <gpumem/stream.h>
 #include <gpumem/transfer.h>
 
 #include <inttypes.h>
@@ -50,20 +51,23 @@ static gpumem_status serve(lane *lane, const request *request, range **out)
     gpumem_status status = GPUMEM_OK;
     if (!request->dedicated && !lane_is_over_budget(lane))
         status = lane_take(lane, request, WARM_LOOKS, out);
-    if (status || (!*out && (status = timeline_check_capture(lane->timeline))))
-        return status;
-    uint32_t attempt = 0;
-    if (!*out)
+    if (!status && !*out) {
+        uint32_t attempt = 0;
+        graphs_collect(device_of(lane));
         do
             status = miss_serve(lane, request, out);
-        while (is_lack_of_room(status) && allocate_wants_retry(lane, request->size, ++attempt));
+        while (is_lack_of_room(status) && (graphs_collect(device_of(lane)) ||
+                                           allocate_wants_retry(lane, request->size, ++attempt)));
+    }
     if (status) {
         explain_failed_allocation(lane->pool, request->size, status);
         log_message(device_of(lane)->log, GPUMEM_LOG_INFO, "%s", gpumem_last_error());
-    } else if (UNLIKELY(device_of(lane)->recorder)) {
-        recorder_note_allocation(*out, request->tag);
+        return status;
     }
-    return status;
+    peak_settle(lane);
+    if (UNLIKELY(device_of(lane)->recorder))
+        recorder_note_allocation(*out, request->tag);
+    return GPUMEM_OK;
 }
 
 gpumem_status allocate_check_size(const pool *pool, uint64_t size, bool dedicated)
@@ -93,11 +97,9 @@ gpumem_status allocate_finish(gpumem_buffer **buffer, gpumem_status status)
 
 static gpumem_status serve_checked(lane *lane, request *request, range **out)
 {
-    gpumem_status status = timeline_check_capture(lane->timeline);
-    if (status)
-        return checker_find(device_of(lane), status);
     guards_plan(lane, request);
-    if ((status = serve(lane, request, out)))
+    gpumem_status status = serve(lane, request, out);
+    if (status)
         return status;
     if (!(status = census_add(*out)))
         status = guards_set(*out, request);
@@ -105,34 +107,57 @@ static gpumem_status serve_checked(lane *lane, request *request, range **out)
 }
 
 /* All that an arena holds lives equally long, so there nothing is persistent. */
-static gpumem_status allocate_in(lane *lane, uint64_t size, const gpumem_alloc_options *options,
-                                 range **out)
+gpumem_status allocate_in(member *held, uint64_t size, const gpumem_alloc_options *options,
+                          range **out)
 {
+    lane *lane = &held->lanes[options->kind];
     if (!size)
         return lane_make_handle(lane, RANGE_EMPTY, 0, out);
     request request = {.size = size,
                        .extent = round_up(size, lane->alignment),
                        .alignment = most(options->alignment, lane->alignment),
                        .persistent = (options->flags & GPUMEM_ALLOC_PERSISTENT) && lane->splits &&
-                                     !lane->member->origin,
+                                     !held->origin,
                        .dedicated = options->flags & GPUMEM_ALLOC_DEDICATED,
                        .tag = options->tag && *options->tag ? options->tag : NULL};
     return device_of(lane)->checker ? serve_checked(lane, &request, out)
                                     : serve(lane, &request, out);
 }
 
+gpumem_status allocate_check(gpumem_device *device, uint64_t size,
+                             const gpumem_alloc_options *options)
+{
+    gpumem_status status = health_check(&device->manager.health);
+    return status ? status
+                  : allocate_check_size(&device->manager.pools[options->kind], size,
+                                        options->flags & GPUMEM_ALLOC_DEDICATED);
+}
+
+/* The member that the stream allocates from, until arena_drop. */
+static gpumem_status hold_member(gpumem_stream *stream, gpumem_arena *arena, member **out)
+{
+    timeline *own = stream_timeline(stream);
+    if (arena)
+        return arena_hold_annex(arena, stream, out);
+    if (timeline_is_frozen(own) || stream_is_running(stream)) {
+        *out = arena_hold(stream);
+        return GPUMEM_OK;
+    }
+    gpumem_status status = health_check(own->health);
+    return status ? status : graphs_hold_annex(stream, gpumem_stream_native(stream), out);
+}
+
 gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_options *options,
                        gpumem_buffer **out)
 {
     *out = NULL;
-    manager *manager = &stream->device->manager;
-    gpumem_status status = health_check(&manager->health);
-    if (status || (status = allocate_check_size(&manager->pools[options->kind], size,
-                                                options->flags & GPUMEM_ALLOC_DEDICATED)))
+    member *held = &stream->member;
+    gpumem_status status = allocate_check(stream->device, size, options);
+    if (status || (size && (status = hold_member(stream, options->arena, &held))))
         return status;
-    member *held = arena_hold(stream);
-    status = allocate_in(&held->lanes[options->kind], size, options, out);
+    status = allocate_in(held, size, options, out);
     arena_drop(held);
+    timeline_attend(stream_timeline(stream));
     if (status || !size || !(options->flags & GPUMEM_ALLOC_ZEROED))
         return status;
     return allocate_finish(out, options->kind == GPUMEM_KIND_STORAGE
@@ -153,13 +178,14 @@ __attribute__((noinline)) static gpumem_status allocate_plainly(gpumem_stream *s
 
 gpumem_status gpumem_alloc(gpumem_stream *stream, uint64_t size, gpumem_buffer **out)
 {
-    if (LIKELY(stream && out && size - 1 < LARGEST_EXTENT)) {
+    if (LIKELY(stream && out && size - 1 < LARGEST_EXTENT && stream_is_running(stream))) {
         lane *lane = stream_storage(stream);
         if (LIKELY(spin_try_acquire(&lane->lock))) {
             range *taken = lane_take_warm(lane, size);
             spin_release(&lane->lock);
             if (LIKELY(taken)) {
                 *out = taken;
+                timeline_attend(stream_timeline(stream));
                 return GPUMEM_OK;
             }
         }
@@ -222,6 +248,7 @@ gpumem_status gpumem_buffer_import(gpumem_stream *stream, uint64_t handle, uint6
     if (status)
         return status;
     if (size) {
+        timeline_attend(stream_timeline(stream));
         member *held = arena_hold(stream);
         status = foreign_import(&held->lanes[GPUMEM_KIND_STORAGE], handle, offset, size, release,
                                 context, out);

@@ -13,6 +13,15 @@ gpumem_status allocate_read_options(const gpumem_alloc_options *theirs, gpumem_a
 gpumem_status allocate(gpumem_stream *stream, uint64_t size, const gpumem_alloc_options *options,
                        gpumem_buffer **out);
 
+/* The same in the lanes of a member that the caller holds, after allocate_check. It fills nothing.
+ */
+gpumem_status allocate_in(member *held, uint64_t size, const gpumem_alloc_options *options,
+                          gpumem_buffer **out);
+
+/* Fails if the device is out of use, or could never hold such a buffer. */
+gpumem_status allocate_check(gpumem_device *device, uint64_t size,
+                             const gpumem_alloc_options *options);
+
 /* Asks the out-of-memory callback whether to try again. False if this thread may not call it now.
  */
 bool allocate_wants_retry(lane *lane, uint64_t size, uint32_t attempt);

@@ -64,6 +64,17 @@ static gpumem_status check_pair(gpumem_arena *arena, gpumem_stream *stream, cons
 }
 
 /* Holds the manager's lock. */
+static gpumem_status find_or_add_annex(gpumem_arena *arena, gpumem_stream *stream, member **out)
+{
+    if ((*out = find_annex(arena, stream)))
+        return GPUMEM_OK;
+    if (!(*out = annex_create(&arena->device->manager, &stream->member, arena)))
+        return FAIL_NO_HOST_MEMORY("an arena's lanes");
+    device_hold(arena->device);
+    return GPUMEM_OK;
+}
+
+/* Holds the manager's lock. */
 static gpumem_status enter(gpumem_arena *arena, gpumem_stream *stream)
 {
     manager *manager = &arena->device->manager;
@@ -71,12 +82,10 @@ static gpumem_status enter(gpumem_arena *arena, gpumem_stream *stream)
         return FAIL(GPUMEM_ERROR_BAD_STATE,
                     "the stream is in %s arena already; call gpumem_arena_leave first",
                     annex_arena(stream->annex) == arena ? "this" : "another");
-    member *annex = find_annex(arena, stream);
-    if (!annex) {
-        if (!(annex = annex_create(manager, &stream->member, arena)))
-            return FAIL_NO_HOST_MEMORY("an arena's lanes");
-        device_hold(arena->device);
-    }
+    member *annex = NULL;
+    gpumem_status status = find_or_add_annex(arena, stream, &annex);
+    if (status)
+        return status;
     annex_enter(manager, annex);
     gpumem_stream_retain(stream)->annex = annex;
     return GPUMEM_OK;
@@ -159,4 +168,17 @@ member *arena_hold_entered(gpumem_stream *stream)
     bool held = annex && count_up_unless_zero(&annex_arena(annex)->references);
     pthread_mutex_unlock(&stream->device->manager.lock);
     return held ? annex : &stream->member;
+}
+
+gpumem_status arena_hold_annex(gpumem_arena *arena, gpumem_stream *stream, member **out)
+{
+    gpumem_status status = check_pair(arena, stream, "gpumem_alloc_options.arena");
+    if (status)
+        return status;
+    pthread_mutex_lock(&arena->device->manager.lock);
+    status = find_or_add_annex(arena, stream, out);
+    pthread_mutex_unlock(&arena->device->manager.lock);
+    if (!status)
+        gpumem_arena_retain(arena);
+    return status;
 }

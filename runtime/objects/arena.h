@@ -17,6 +17,10 @@ static inline member *arena_hold(gpumem_stream *stream)
                                                                  : &stream->member;
 }
 
+/* Gives the stream's annex in that arena, which it need not be in, until the matching arena_drop.
+ * The caller holds the arena, and no lock. */
+gpumem_status arena_hold_annex(gpumem_arena *arena, gpumem_stream *stream, member **out);
+
 static inline void arena_drop(member *held)
 {
     if (UNLIKELY(held->origin))

@@ -96,6 +96,8 @@ void gpumem_buffer_release(gpumem_buffer *buffer)
     if (!buffer || !drop_reference(buffer))
         return;
     lane *lane = buffer->lane;
+    if (UNLIKELY(lane->needs_attending))
+        timeline_attend(lane->timeline);
     if (LIKELY(buffer->state == RANGE_LIVE && !buffer->details && spin_try_acquire(&lane->lock))) {
         if (LIKELY(lane_can_put_warm(lane, buffer))) {
             lane_put_warm(lane, buffer);
@@ -219,7 +221,10 @@ gpumem_status gpumem_buffer_use(gpumem_buffer *buffer, gpumem_stream *stream)
     if (!buffer || !stream)
         return FAIL_NULL(buffer ? "stream" : "buffer");
     gpumem_status status = buffer_check_device(buffer, stream);
-    return status ? status : buffer_use(buffer, stream, true);
+    if (!status)
+        status = buffer_use(buffer, stream, true);
+    timeline_attend(stream_timeline(stream));
+    return status;
 }
 
 gpumem_status gpumem_buffer_record_use(gpumem_buffer *buffer, gpumem_stream *stream)
@@ -227,6 +232,7 @@ gpumem_status gpumem_buffer_record_use(gpumem_buffer *buffer, gpumem_stream *str
     if (!buffer || !stream)
         return FAIL_NULL(buffer ? "stream" : "buffer");
     gpumem_status status = buffer_check_device(buffer, stream);
+    timeline_attend(stream_timeline(stream));
     return status ? status : buffer_use(buffer, stream, false);
 }
 

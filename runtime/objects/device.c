@@ -4,7 +4,9 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "checking/census.h"
+#include "objects/bare_streams.h"
 #include "objects/counted.h"
+#include "objects/graphs.h"
 #include "objects/lifecycle.h"
 #include "objects/process.h"
 #include "objects/runtime.h"
@@ -47,6 +49,7 @@ gpumem_status device_create(gpumem_runtime *runtime, const driver *opened, gpume
     info->max_allocation = storage->largest_allocation;
     atomic_init(&device->references, 1);
     atomic_init(&device->handles, 1);
+    atomic_init(&device->users, 1);
     device->runtime = gpumem_runtime_retain(runtime);
     device->log = &runtime->log;
     device->crew = &runtime->crew;
@@ -62,6 +65,7 @@ bool device_try_retain(gpumem_device *device)
     if (!count_up_unless_zero(&device->references))
         return false;
     atomic_fetch_add(&device->handles, 1);
+    atomic_fetch_add(&device->users, 1);
     return true;
 }
 
@@ -73,8 +77,10 @@ gpumem_device *device_hold(gpumem_device *device)
 
 gpumem_device *gpumem_device_retain(gpumem_device *device)
 {
-    if (device)
+    if (device) {
         atomic_fetch_add(&device_hold(device)->handles, 1);
+        atomic_fetch_add(&device->users, 1);
+    }
     return device;
 }
 
@@ -99,20 +105,34 @@ static bool work_is_over(gpumem_device *device, bool wait)
            inspected;
 }
 
+/* Looking never shows the end of work on a timeline that cannot be signalled. */
 static bool close_if_idle(void *argument)
 {
     gpumem_device *device = argument;
-    bool idle = work_is_over(device, false);
+    timeline *everything = atomic_load(&device->manager.device_timeline);
+    bool idle = work_is_over(device, everything && atomic_load(&everything->cannot_signal));
     if (idle)
         close_device(device);
     return idle;
 }
 
+/* Whether that was the last. Buffers of bare streams hold the device only from the moment when
+ * nothing else does, and the lock keeps it open while they are looked for. */
+static bool drop_reference(gpumem_device *device)
+{
+    for (size_t seen = atomic_load(&device->references); seen > 1;)
+        if (atomic_compare_exchange_weak(&device->references, &seen, seen - 1))
+            return false;
+    pthread_mutex_lock(&device->manager.lock);
+    bool last = atomic_fetch_sub(&device->references, 1) == 1 && !bare_streams_hold_device(device);
+    pthread_mutex_unlock(&device->manager.lock);
+    return last;
+}
+
 static void release(gpumem_device *device, bool may_wait)
 {
     DELAY_EXIT(device);
-    if (!device || atomic_fetch_sub(&device->references, 1) != 1 ||
-        health_is_cut_off(&device->manager.health))
+    if (!device || health_is_cut_off(&device->manager.health) || !drop_reference(device))
         return;
     saved_error saved;
     error_save(&saved);
@@ -132,7 +152,15 @@ void gpumem_device_release(gpumem_device *device)
     if (device && atomic_fetch_sub(&device->handles, 1) == 1 && device->checker &&
         !health_is_cut_off(&device->manager.health))
         census_list(device, GPUMEM_LOG_WARNING, "when its last handle was released");
+    if (device)
+        device_drop_user(device);
     release(device, true);
+}
+
+void device_drop_user(gpumem_device *device)
+{
+    if (atomic_fetch_sub(&device->users, 1) == 1 && !health_is_cut_off(&device->manager.health))
+        graphs_outlive_users(device);
 }
 
 void device_release_without_waiting(gpumem_device *device)

@@ -8,11 +8,16 @@
 
 #include <gpumem/accounting.h>
 
+enum {
+    BARE_BUCKET_BITS = 7
+};
+
 struct gpumem_device {
     manager manager; /* first, so that a pool leads to its device */
     driver driver;
     atomic_size_t references; /* handles, arenas, and members that have holds */
     atomic_size_t handles;
+    atomic_size_t users;       /* handles and streams, through which the application can allocate */
     struct checker *checker;   /* NULL outside the checking mode */
     struct recorder *recorder; /* NULL unless it is being recorded */
     gpumem_runtime *runtime;
@@ -33,6 +38,10 @@ struct gpumem_device {
     /* Guarded by the manager's lock: */
     gpumem_oom_callback oom_callback;
     void *oom_context;
+    /* These two are also read without it: */
+    struct graph *_Atomic graphs;
+    struct bare_stream *_Atomic bare_streams[1 << BARE_BUCKET_BITS];
+    size_t bare_count;
 };
 
 static inline gpumem_device *device_of(const lane *lane)
@@ -50,6 +59,9 @@ gpumem_status device_check(gpumem_device *device, const char *caller);
 
 /* The same, and gives the pool of a kind that the caller named. */
 gpumem_status device_pool(gpumem_device *device, gpumem_kind kind, const char *caller, pool **out);
+
+/* One of the device's users is gone. The caller still holds the device. */
+void device_drop_user(gpumem_device *device);
 
 /* Keeps the device open for another object. */
 gpumem_device *device_hold(gpumem_device *device);

@@ -27,14 +27,14 @@ static _Thread_local unsigned release_depth;
  * half way would take all queued work for finished. */
 static atomic_bool cutting_off;
 
-/* Background threads hold this lock around their steps. */
-static pthread_mutex_t background_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool background_has_stopped;
+/* A step may run a release callback, or wait for the device, so it holds no lock. */
+static atomic_uint background_steps; /* that are under way */
+static atomic_bool background_has_stopped;
 
 /* Those threads do not exist in a child. */
 static void free_in_child(void)
 {
-    pthread_mutex_init(&background_lock, NULL);
+    atomic_store(&background_steps, 0);
     for (size_t i = 0; i < RELEASE_COUNTERS; i++)
         atomic_store(&releases[i].count, 0);
     atomic_store(&cutting_off, false);
@@ -45,16 +45,16 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, free_in_child);
 }
 
-static void stop_background(void)
-{
-    pthread_mutex_lock(&background_lock);
-    background_has_stopped = true;
-    pthread_mutex_unlock(&background_lock);
-}
-
 static void pause_briefly(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+}
+
+static void stop_background(void)
+{
+    atomic_store(&background_has_stopped, true);
+    for (unsigned pauses = 0; atomic_load(&background_steps) && pauses < MOST_EXIT_PAUSES; pauses++)
+        pause_briefly();
 }
 
 atomic_uint *process_begin_release(const void *object)
@@ -110,9 +110,9 @@ static void *repeat(void *argument)
     free(argument);
     for (bool done = false; !done;) {
         pause_briefly();
-        pthread_mutex_lock(&background_lock);
-        done = background_has_stopped || own.step(own.context);
-        pthread_mutex_unlock(&background_lock);
+        atomic_fetch_add(&background_steps, 1);
+        done = atomic_load(&background_has_stopped) || own.step(own.context);
+        atomic_fetch_sub(&background_steps, 1);
     }
     return NULL;
 }

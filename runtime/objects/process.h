@@ -23,7 +23,8 @@ atomic_uint *process_begin_release(const void *object);
 void process_end_release(atomic_uint *const *count);
 
 /* Calls step(context) on a new thread, again and again with pauses, until it returns true. An exit
- * waits for the call that is under way, and no other follows. False if there is no thread. */
+ * waits two seconds for the call that is under way, and no other follows. False if there is no
+ * thread. */
 bool process_repeat_in_background(bool (*step)(void *context), void *context);
 
 #endif

@@ -13,6 +13,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* From here on the application can begin a capture without gpumem's knowing. The default stream
+ * cannot capture. */
+static void expose(gpumem_stream *stream)
+{
+    timeline *own = stream_timeline(stream);
+    if (own->queues->is_capturing && !own->needs_attending &&
+        !atomic_load_explicit(&stream->may_capture, memory_order_relaxed))
+        atomic_store(&stream->may_capture, true);
+}
+
 /* Takes the queue over, or destroys it. Holds the manager's lock. */
 static gpumem_status add_stream(gpumem_device *device, void *queue, const uint64_t *key, bool owned,
                                 gpumem_stream **out)
@@ -28,8 +38,8 @@ static gpumem_status add_stream(gpumem_device *device, void *queue, const uint64
     atomic_init(&stream->references, 1);
     stream->has_key = key;
     stream->key = key ? *key : 0;
-    manager_add_member(&device->manager, &stream->member, queue);
-    stream_timeline(stream)->owns_stream = owned;
+    atomic_fetch_add(&device->users, 1);
+    manager_add_member(&device->manager, &stream->member, queue, owned);
     *out = stream;
     return GPUMEM_OK;
 }
@@ -96,6 +106,8 @@ gpumem_status gpumem_stream_wrap(gpumem_device *device, void *native, gpumem_str
     if (!*out && !(status = driver->queues.wrap(driver->device, native, &queue)))
         status = add_stream(device, queue, &key, false, out);
     pthread_mutex_unlock(&device->manager.lock);
+    if (!status)
+        expose(*out);
     return health_note(&device->manager.health, status);
 }
 
@@ -127,7 +139,9 @@ void gpumem_stream_release(gpumem_stream *stream)
     error_save(&saved);
     if (stream->device->recorder)
         recorder_forget_stream(stream);
+    timeline_attend(stream_timeline(stream));
     member_close(&stream->member);
+    device_drop_user(stream->device);
     stream_drop_hold(stream->device, &stream->member);
     error_restore(&saved);
 }
@@ -135,7 +149,7 @@ void gpumem_stream_release(gpumem_stream *stream)
 void stream_lane_emptied(lane *lane)
 {
     gpumem_device *device = device_of(lane);
-    if (atomic_fetch_sub(&lane->member->holds, 1) == 1)
+    if (lane->member->device_timeline || atomic_fetch_sub(&lane->member->holds, 1) == 1)
         device_release_without_waiting(device);
 }
 
@@ -149,6 +163,7 @@ void *gpumem_stream_native(const gpumem_stream *stream)
     if (!stream || !stream->device->driver.queues.native ||
         health_is_cut_off(&stream->device->manager.health))
         return NULL;
+    expose((gpumem_stream *)stream);
     return stream->device->driver.queues.native(stream->member.timeline.queue);
 }
 
@@ -163,6 +178,7 @@ gpumem_status gpumem_stream_mark(gpumem_stream *stream, gpumem_fence *out)
         *out = (gpumem_fence){0};
     if (!stream || !out)
         return FAIL_NULL(stream ? "out" : "stream");
+    timeline_attend(stream_timeline(stream));
     uint64_t value = timeline_now(stream_timeline(stream));
     gpumem_status status = timeline_mark(stream_timeline(stream), value);
     if (!status)
@@ -192,7 +208,9 @@ gpumem_status gpumem_stream_wait(gpumem_stream *stream, gpumem_fence fence)
     if (fence.stream->device != stream->device)
         return FAIL(GPUMEM_ERROR_INVALID_ARGUMENT,
                     "the fence is on another device; wait for it with gpumem_fence_wait");
-    return timeline_follow(stream_timeline(stream), stream_timeline(fence.stream), fence.value);
+    status = timeline_follow(stream_timeline(stream), stream_timeline(fence.stream), fence.value);
+    timeline_attend(stream_timeline(stream));
+    return status;
 }
 
 gpumem_status gpumem_fence_wait(gpumem_fence fence, uint64_t timeout_ns)
@@ -212,6 +230,7 @@ gpumem_status gpumem_stream_sync(gpumem_stream *stream)
     if (!stream)
         return FAIL_NULL("stream");
     timeline *timeline = stream_timeline(stream);
+    timeline_attend(timeline);
     gpumem_status status = timeline_wait(timeline, timeline_now(timeline), GPUMEM_FOREVER);
     if (!status && stream->device->recorder && !health_is_inherited(timeline->health))
         recorder_note_sync(stream);

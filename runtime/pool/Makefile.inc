@@ -26,6 +26,8 @@ runtime_sources += \
 	runtime/pool/page.h \
 	runtime/pool/paged.c \
 	runtime/pool/paged.h \
+	runtime/pool/peak.c \
+	runtime/pool/peak.h \
 	runtime/pool/pending.c \
 	runtime/pool/pending.h \
 	runtime/pool/plain.c \
@@ -41,6 +43,8 @@ runtime_sources += \
 	runtime/pool/span.h \
 	runtime/pool/stitch.c \
 	runtime/pool/stitch.h \
+	runtime/pool/stranded.c \
+	runtime/pool/stranded.h \
 	runtime/pool/timeline.c \
 	runtime/pool/timeline.h \
 	runtime/pool/trim.c \

@@ -131,13 +131,24 @@ static void unmap_from_host(pool *pool, block *mapped)
         pool->controller->unmap(pool->device, &mapped->native);
 }
 
+/* The kernel would kill the process rather than refuse, since locking memory touches it. */
+static gpumem_status check_container(const pool *pool, uint64_t size)
+{
+    if (pool->kind == GPUMEM_KIND_STORAGE ||
+        size <= cgroup_memory_room(&pool->manager->driver->container))
+        return GPUMEM_OK;
+    return FAIL(GPUMEM_ERROR_OUT_OF_MEMORY, "it would pass the container's memory limit");
+}
+
 static gpumem_status allocate_unlocked(pool *pool, block *added)
 {
     uint64_t size = added->native.size;
     pool->requested += size;
     pool->blocks_with_driver++;
     pthread_mutex_unlock(&pool->manager->lock);
-    gpumem_status status = pool->controller->allocate(pool->device, &added->native);
+    gpumem_status status = check_container(pool, size);
+    if (!status)
+        status = pool->controller->allocate(pool->device, &added->native);
     if (!status && (status = make_usable(pool, added)))
         pool->controller->free(pool->device, &added->native);
     pthread_mutex_lock(&pool->manager->lock);

@@ -167,7 +167,7 @@ static bool harvest_shelf(shelf *from, move move)
     if (timeline_probe(lane->timeline, pending)) {
         move.latest_tag = completed_on(lane);
         move_holes(from, common_shelf(lane), move, &outcome);
-    } else if (from != parked) {
+    } else if (from != parked && !atomic_load(&lane->timeline->cannot_signal)) {
         struct move park = {
             .latest_tag = pending, .new_tag = KEEP_TAG, .small_size = SMALLEST_PARKED};
         move_holes(from, parked, park, &outcome);
@@ -183,6 +183,8 @@ static bool spares_persistent(lane *lane, bool forced)
 static void harvest_lane(lane *lane, move move, bool forced)
 {
     handover_settle(lane);
+    if (!forced && lane_keeps_memory(lane))
+        return;
     if (lane->shelves[SHELF_PARKED].free_bytes)
         harvest_shelf(&lane->shelves[SHELF_PARKED], move);
     if (spares_persistent(lane, forced))
@@ -339,9 +341,9 @@ static bool take_over(lane *taker, const request *request, lane *lender, range *
 static bool can_follow(lane *lender, const range *buffer)
 {
     for (use *each = buffer->details->uses; each; each = each->next)
-        if (!timeline_can_reach(each->timeline, each->value))
+        if (!timeline_can_be_followed(each->timeline, each->value))
             return false;
-    return timeline_can_reach(lender->timeline, buffer->tag);
+    return timeline_can_be_followed(lender->timeline, buffer->tag);
 }
 
 static gpumem_status borrow_deferred(lane *taker, const request *request, lane *lender, bool *moved)
@@ -378,7 +380,7 @@ gpumem_status handover_borrow(lane *taker, const request *request, lane *lender,
     gpumem_status status = GPUMEM_OK;
     uint64_t latest = pending_latest_hole(lender);
     *moved = false;
-    if (lender->is_private || !timeline_can_reach(lender->timeline, latest))
+    if (lender->is_private || !timeline_can_be_followed(lender->timeline, latest))
         return GPUMEM_OK;
     if (lender != taker) {
         status = timeline_follow(taker->timeline, lender->timeline, latest);

@@ -22,6 +22,7 @@ void lane_init(lane *lane, pool *pool, member *member)
     lane->alignment = pool->alignment;
     lane->stock.depot = &pool->depot;
     lane->timeline = member ? member_timeline(member) : NULL;
+    lane->needs_attending = member && lane->timeline->needs_attending;
     lane->health = &pool->manager->health;
     lane->pool = pool;
     lane->member = member;
@@ -51,6 +52,14 @@ static void apply_options(lane *lane, range *buffer, const request *request)
         details_set_text(lane, details, request->tag);
 }
 
+/* This may pass the lane's ceiling, which peak_settle then deals with. */
+static void count_allocation(lane *lane, uint64_t size, uint64_t extent)
+{
+    lane_count_allocation(lane, size, extent);
+    if (!lane->is_listed)
+        peak_list(lane);
+}
+
 range *lane_make_proxy(lane *lane, const request *request, range *pieces, unsigned block,
                        uint64_t address, uint64_t extent)
 {
@@ -64,7 +73,7 @@ range *lane_make_proxy(lane *lane, const request *request, range *pieces, unsign
         proxy->tag = most(proxy->tag, piece->tag);
     }
     apply_options(lane, proxy, request);
-    lane_count_allocation(lane, request->size, extent);
+    count_allocation(lane, request->size, extent);
     return proxy;
 }
 
@@ -82,7 +91,7 @@ static range *take_from_hole(lane *lane, const request *request, range *hole)
         return lane_make_proxy(lane, request, taken, taken->block, address, range_extent(taken));
     lane_make_buffer(lane, taken, RANGE_LIVE, request->size);
     apply_options(lane, taken, request);
-    lane_count_allocation(lane, request->size, range_extent(taken));
+    count_allocation(lane, request->size, range_extent(taken));
     return taken;
 }
 
@@ -240,8 +249,10 @@ static void stamp(lane *lane, range *buffer)
 {
     if (lane->stream_ordered || lane->always_exposed || buffer->tag == EXPOSED)
         buffer->tag = timeline_now(lane->timeline);
-    for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
+    for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next) {
+        timeline_attend(each->timeline);
         each->value = timeline_now(each->timeline);
+    }
 }
 
 /* For memory that somebody waits for, or that would be dear to replace: work that is queued later
@@ -301,7 +312,11 @@ bool lane_release(lane *lane, range *buffer)
     } else {
         release_pooled(lane, buffer);
     }
-    bool was_last = lane->closed && !lane_has_handles(lane);
+    bool was_last = (lane->closed || lane->holds_device) && !lane_has_handles(lane);
+    if (was_last) {
+        lane->holds_device = false;
+        lane_note_state(lane);
+    }
     spin_release(&lane->lock);
     return was_last;
 }

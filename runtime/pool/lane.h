@@ -1,12 +1,13 @@
 /* A lane: one stream's share of one pool, and the warm path through it.
  *
  * The warm path takes the lane's lock and nothing else. Only the holder of the manager's lock may
- * hold several lanes' locks, and nobody calls the driver or takes the manager's while holding
+ * wait for a second lane's lock, and nobody calls the driver or takes the manager's while holding
  * one. */
 #ifndef GPUMEM_POOL_LANE_H
 #define GPUMEM_POOL_LANE_H
 
 #include "base/spin.h"
+#include "pool/peak.h"
 #include "pool/registry.h"
 #include "pool/shelf.h"
 #include "pool/timeline.h"
@@ -40,6 +41,8 @@ struct lane {
     bool closed;          /* its stream's handles are gone */
     bool releases_slowly; /* see lane_note_state */
     bool is_private;      /* to an arena; changes with the manager's lock held too */
+    bool holds_device;    /* a bare stream's, whose buffers are all that keeps the device open */
+    bool is_listed;       /* among those whose live bytes the pool's peak has to look at */
     atomic_uchar detours;
     /* Between the flags that change and those that do not, which compilers may load as one word. */
     uint64_t alignment;
@@ -47,6 +50,7 @@ struct lane {
     bool stream_ordered; /* false where the host writes the memory without waiting its turn */
     bool always_exposed; /* its buffers are made for launches to read */
     bool has_addresses;
+    bool needs_attending; /* its timeline does */
     stock stock;
     timeline *timeline; /* NULL in the pool's common lane */
     health *health;
@@ -55,6 +59,7 @@ struct lane {
     uint64_t releases;
     uint64_t live_bytes;
     uint64_t padded_bytes;
+    uint64_t ceiling;      /* of the live bytes on the warm path; see peak.h */
     uint64_t highest_live; /* since the pool last sampled its lanes */
     uint64_t lowest_live;
     uint64_t deferred_bytes; /* of host-visible memory */
@@ -70,7 +75,10 @@ struct lane {
     bool lacks_gate;          /* a release could not record it, so all wait for the arenas' end */
     _Atomic uint64_t missing; /* the size of a request that is in the slow path now */
 
+    peak_share peak;
+
     /* Guarded by the manager's lock: */
+    bool is_cache;         /* the storage of a bare stream that may still exist */
     pthread_t thread;      /* that last missed here */
     uint64_t calls_seen;   /* allocations and releases at the last sample */
     uint64_t recent_swing; /* between the highest and lowest live bytes before that sample */
@@ -88,6 +96,14 @@ struct lane {
 static inline bool lane_has_handles(const lane *lane)
 {
     return lane->allocations != lane->releases || lane->other_handles;
+}
+
+/* Whether only a trim or the pool's limit may take the lane's free memory, though its work has
+ * completed. The frameworks' allocators keep it that long, and a graph may name it. Holds the
+ * manager's lock. */
+static inline bool lane_keeps_memory(const lane *lane)
+{
+    return lane->is_cache && atomic_load(&lane->timeline->cannot_signal);
 }
 
 static inline bool lane_is_over_budget(lane *lane)
@@ -119,7 +135,7 @@ static inline bool lane_lock_unless_inherited(lane *lane)
 /* Follows each change to what it reads. */
 static inline void lane_note_state(lane *lane)
 {
-    lane->releases_slowly = lane->closed || lane->gate || lane->is_private ||
+    lane->releases_slowly = lane->closed || lane->holds_device || lane->gate || lane->is_private ||
                             (atomic_load(&lane->detours) & DETOUR_WATCHED);
 }
 
@@ -137,6 +153,8 @@ static inline void lane_count_release(lane *lane, uint64_t size, uint64_t extent
     lane->padded_bytes -= extent;
     lane->live_bytes -= size;
     lane->lowest_live = least(lane->lowest_live, lane->live_bytes);
+    if (UNLIKELY(!lane->is_listed))
+        peak_list(lane);
 }
 
 static inline void lane_make_buffer(lane *lane, range *taken, range_state state, uint64_t size)
@@ -156,6 +174,7 @@ static inline range *lane_take_warm(lane *lane, uint64_t size)
     uint64_t extent = round_up(size, lane->alignment);
     range *hole = shelf_find(shelf, extent, WARM_LOOKS);
     if (UNLIKELY(!hole || !lane->stock.spare || !lane->splits ||
+                 lane->live_bytes + size > lane->ceiling ||
                  atomic_load_explicit(&lane->detours, memory_order_relaxed) ||
                  health_is_lost(lane->health)))
         return NULL;
@@ -277,7 +296,7 @@ static inline bool lane_release_signals(const range *buffer)
 }
 
 /* Ends a buffer of any sort whose last reference is gone. Returns true if it was the last handle of
- * a closed lane. Takes the lock. */
+ * a lane that is closed or holds the device. Takes the lock. */
 bool lane_release(lane *lane, range *buffer);
 
 /* Shelves a released buffer's memory under `tag` and frees its records. Holds the lock. */

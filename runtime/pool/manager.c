@@ -4,10 +4,12 @@
 #include "base/error.h"
 #include "pool/foreign.h"
 #include "pool/handover.h"
+#include "pool/obstacle.h"
 #include "pool/trim.h"
 #include "pool/view.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const char *heap_name(heap_choice heap)
 {
@@ -20,11 +22,13 @@ static gpumem_status choose_heap(pool *pool, heap_choice wanted)
     uint32_t flags = pool->properties->flags;
     bool can_share = !(flags & GPUMEM_MEMORY_EXCLUSIVE);
     bool can_page = can_share && pool->paging->reserve && pool->properties->page_unit;
+    const char *reason = wanted == HEAP_PAGED ? pool->properties->why_not_paged : NULL;
     if ((wanted == HEAP_PAGED && !can_page) || (wanted == HEAP_CHUNKED && !can_share))
-        return FAIL(GPUMEM_ERROR_CONFIG,
-                    "[%s] has heap = %s, but this %s device cannot %s that memory; use heap = auto",
-                    gpumem_kind_name(pool->kind), heap_name(wanted),
-                    pool->manager->driver->info.backend, wanted == HEAP_PAGED ? "page" : "divide");
+        return FAIL(
+            GPUMEM_ERROR_CONFIG,
+            "[%s] has heap = %s, but this %s device cannot %s that memory%s%s; use heap = auto",
+            gpumem_kind_name(pool->kind), heap_name(wanted), pool->manager->driver->info.backend,
+            wanted == HEAP_PAGED ? "page" : "divide", reason ? ": " : "", reason ? reason : "");
     if (wanted != HEAP_AUTO)
         pool->heap = wanted;
     else if (can_page && !(flags & GPUMEM_MEMORY_PAGING_OPT_IN))
@@ -72,7 +76,8 @@ static gpumem_status pool_init(pool *pool, manager *manager, gpumem_kind kind,
     pool->stays_mapped =
         kind != GPUMEM_KIND_STORAGE &&
         !(kind == GPUMEM_KIND_STAGING && (pool->properties->flags & GPUMEM_MEMORY_EXCLUSIVE));
-    pool->borrow = settings->borrow != BORROW_OFF;
+    pool->borrow = settings->borrow;
+    pool->peak.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool->slack = settings->slack;
     gpumem_status status = choose_heap(pool, settings->heap);
     if (status)
@@ -100,6 +105,7 @@ static void member_free(member *member)
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         lane *lane = &member->lanes[kind];
         view_forget_lane(lane);
+        peak_forget(lane);
         registry_trim(&lane->registry);
         stock_return(&lane->stock, SIZE_MAX);
     }
@@ -149,12 +155,55 @@ void manager_destroy(manager *manager)
     pthread_mutex_destroy(&manager->lock);
 }
 
-void manager_add_member(manager *manager, member *added, void *queue)
+void manager_add_member(manager *manager, member *added, void *queue, bool owns_stream)
 {
-    timeline_init(&added->timeline, &manager->driver->queues, queue, &manager->health,
-                  &manager->frozen_count);
+    const gpumem_queues *queues = &manager->driver->queues;
+    timeline *own = &added->timeline;
+    timeline_init(own, queues, queue, &manager->health, &manager->frozen_count);
+    own->owns_stream = owns_stream;
+    own->needs_attending = !owns_stream && queues->attend && timeline_is_global(own);
     added->number = ++manager->members_ever;
     manager_list_member(manager, added);
+}
+
+/* Holds the lock. */
+static gpumem_status add_device_timeline(manager *manager)
+{
+    const driver *driver = manager->driver;
+    if (!driver->queues.create_device_queue)
+        return FAIL(GPUMEM_ERROR_UNSUPPORTED,
+                    "the %s backend cannot wait for all of a device's streams, which bare streams "
+                    "need; use gpumem_stream_create or gpumem_stream_wrap",
+                    driver->info.backend);
+    member *added = aligned_alloc(_Alignof(member), sizeof *added);
+    if (!added)
+        return FAIL_NO_HOST_MEMORY("the device's timeline");
+    void *queue = NULL;
+    gpumem_status status = driver->queues.create_device_queue(driver->device, &queue);
+    if (status) {
+        free(added);
+        return health_note(&manager->health, status);
+    }
+    memset(added, 0, sizeof *added);
+    timeline_init(&added->timeline, &driver->queues, queue, &manager->health,
+                  &manager->frozen_count);
+    added->timeline.covers_device = true;
+    manager_list_member(manager, added);
+    atomic_store(&manager->device_timeline, &added->timeline);
+    return GPUMEM_OK;
+}
+
+gpumem_status manager_device_timeline(manager *manager, timeline **out)
+{
+    gpumem_status status = health_check(&manager->health);
+    if (!status && !atomic_load(&manager->device_timeline)) {
+        pthread_mutex_lock(&manager->lock);
+        if (!atomic_load(&manager->device_timeline))
+            status = add_device_timeline(manager);
+        pthread_mutex_unlock(&manager->lock);
+    }
+    *out = atomic_load(&manager->device_timeline);
+    return status;
 }
 
 void manager_list_member(manager *manager, member *added)
@@ -183,8 +232,7 @@ void member_close(member *member)
     }
 }
 
-/* Passes all that a finished member has to the common lanes. False if something has to stay. */
-static bool member_empty(member *member)
+bool member_empty(member *member)
 {
     bool empty = true;
     for (int kind = 0; kind < KIND_COUNT; kind++) {

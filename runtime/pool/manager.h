@@ -14,6 +14,8 @@ struct member {
     lane lanes[KIND_COUNT];
     timeline timeline; /* of an annex, the gate that opens when its arena is released */
     member *origin;    /* of an annex: the stream */
+    /* Of a bare stream, which gpumem cannot signal: the timeline that stands in for its own. */
+    timeline *device_timeline;
     uint64_t number;
     uint64_t last_value; /* covers all of its releases, once it has no holds */
     /* One for the stream's handles, and once they are gone one for each lane with buffers. */
@@ -24,7 +26,8 @@ struct member {
 /* The timeline that its lanes' tags are on. */
 static inline timeline *member_timeline(member *member)
 {
-    return &(member->origin ? member->origin : member)->timeline;
+    struct member *stream = member->origin ? member->origin : member;
+    return stream->device_timeline ? stream->device_timeline : &stream->timeline;
 }
 
 struct pool {
@@ -37,7 +40,7 @@ struct pool {
     const gpumem_paging *paging;
     const gpumem_memory_properties *properties;
     bool stays_mapped; /* the host sees its blocks for as long as they exist */
-    bool borrow;
+    borrow_choice borrow;
     uint64_t slack;
     uint64_t alignment;
     uint64_t page_unit;
@@ -50,6 +53,7 @@ struct pool {
     /* A recording sees every call, so its live peak takes the place of the sampled one. */
     bool peak_is_counted;
     _Atomic uint64_t counted_peak;
+    peak peak;
 
     /* The rest is guarded by the manager's lock. */
     uint64_t budget;
@@ -103,9 +107,10 @@ struct manager {
     const driver *driver;
     bool watched; /* no allocation or release may take the warm path */
     _Alignas(CACHE_LINE) health health;
-    atomic_uint frozen_count;    /* streams that are in arenas */
-    atomic_size_t foreign_count; /* on all lanes' foreign queues, or being collected */
-    atomic_size_t foreign_left;  /* after the last collection */
+    timeline *_Atomic device_timeline; /* made when it is first needed */
+    atomic_uint frozen_count;          /* streams that are in arenas */
+    atomic_size_t foreign_count;       /* on all lanes' foreign queues, or being collected */
+    atomic_size_t foreign_left;        /* after the last collection */
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     pthread_cond_t collected;
@@ -131,14 +136,21 @@ void manager_destroy(manager *manager);
 
 /* Lists a zeroed member that starts a malloc'd object, which the manager frees in the end. Holds
  * the lock. */
-void manager_add_member(manager *manager, member *added, void *queue);
+void manager_add_member(manager *manager, member *added, void *queue, bool owns_stream);
 
-/* The same for a member whose timeline, origin and number are set. */
+/* The device timeline, which belongs to a member that never allocates. Holds no lock. */
+gpumem_status manager_device_timeline(manager *manager, timeline **out);
+
+/* As manager_add_member, for a member whose timeline, origin and number are set. */
 void manager_list_member(manager *manager, member *added);
 
 /* The stream's last handle is gone, or the annex's arena. The caller still has that hold to drop.
  */
 void member_close(member *member);
+
+/* Passes the member's completed memory to the common lanes. False if something has to stay. Holds
+ * the lock. */
+bool member_empty(member *member);
 
 /* Frees the members that have no holds and whose work is over. Holds the lock. */
 void manager_sweep(manager *manager);

@@ -11,7 +11,11 @@
 #include "pool/paged.h"
 #include "pool/pending.h"
 #include "pool/plain.h"
+#include "pool/stranded.h"
 #include "pool/trim.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 /* A lane that comes back after this many calls elsewhere starts a new turn, and does best with all
  * free memory in one place. Sooner than that, the streams are working side by side. */
@@ -26,6 +30,10 @@ enum {
 
 /* A driver's free can wait for work that in turn waits for the thread that is short of memory. */
 #define DRIVER_PATIENCE_NS UINT64_C(5000000000)
+
+/* So can another stream's work, as that of a collective does. By default the host waits this long
+ * for it. */
+#define STREAM_PATIENCE_S 5
 
 /* Other threads on the same stream may take what was added, hence the loop. */
 static gpumem_status from_driver(lane *lane, const request *request, range **out)
@@ -156,8 +164,8 @@ static void trim_for(pool *pool, gpumem_status lack)
 /* The wait has to go into the stream, which a capture may forbid. */
 static bool may_borrow(lane *lane, const request *request)
 {
-    return lane->pool->borrow && lane->stream_ordered && !request->dedicated &&
-           timeline_can_reach(lane->timeline, timeline_now(lane->timeline));
+    return lane->pool->borrow == BORROW_ON && lane->stream_ordered && !request->dedicated &&
+           timeline_can_be_followed(lane->timeline, timeline_now(lane->timeline));
 }
 
 static gpumem_status without_waiting(lane *lane, const request *request, bool borrows, range **out)
@@ -188,9 +196,30 @@ static void stand_back(pool *pool, uint64_t deadline_ns)
              clock_ns() < deadline_ns);
 }
 
+/* Until when the host waits for other streams' work. */
+static uint64_t end_of_patience(const pool *pool)
+{
+    if (pool->borrow == BORROW_AUTO)
+        return clock_ns() + STREAM_PATIENCE_S * UINT64_C(1000000000);
+    return pool->borrow == BORROW_ON ? UINT64_MAX : 0;
+}
+
+/* Adds to the message of a lack of room whose work the host has given up waiting for, if any. */
+static gpumem_status name_late_stream(pool *pool, gpumem_status lack)
+{
+    const member *late = pool->borrow == BORROW_AUTO ? pending_first(pool->manager) : NULL;
+    if (!late)
+        return lack;
+    char stream[32] = "one of the device's streams";
+    if (!late->timeline.covers_device)
+        (void)snprintf(stream, sizeof stream, "stream %" PRIu64, late->number);
+    return FAIL(lack, "%s, and the work on %s that released memory waits for did not end in %d s",
+                gpumem_last_error(), stream, STREAM_PATIENCE_S);
+}
+
 /* Each piece of work that completes gets its own try, so that the host waits for no more than it
- * has to. So does whatever other threads did meanwhile, as they may have been in the way. Without
- * borrowing, a stream never comes to depend on another, not through the host either.
+ * has to. So does whatever other threads did meanwhile, as they may have been in the way. With
+ * `borrow = off` a stream never comes to depend on another, not through the host either.
  *
  * What a request borrows in vain is pending again, on its own stream. So it borrows anew only after
  * something was allocated or released, or rivals would pass the same memory round for ever. Until
@@ -202,6 +231,8 @@ static gpumem_status at_the_limit(lane *lane, const request *request, range **ou
     manager *manager = pool->manager;
     uint64_t calls_at_borrowing = UINT64_MAX;
     uint64_t deadline_ns = clock_ns() + DRIVER_PATIENCE_NS;
+    uint64_t patience_ns = end_of_patience(pool);
+    const member *own = lane->member->origin ? lane->member->origin : lane->member;
     for (unsigned contested = 0;;) {
         pool_sample(pool);
         uint64_t calls = pool->calls;
@@ -217,8 +248,7 @@ static gpumem_status at_the_limit(lane *lane, const request *request, range **ou
         saved_error lack;
         error_save(&lack);
         bool waited = false;
-        gpumem_status failure =
-            pending_wait_for_some(pool, pool->borrow ? NULL : lane->member, &waited);
+        gpumem_status failure = pending_wait_for_some(pool, own, patience_ns, &waited);
         if (failure)
             return failure;
         in_flux = in_flux || pool->blocks_with_driver || manager->collectors;
@@ -227,7 +257,7 @@ static gpumem_status at_the_limit(lane *lane, const request *request, range **ou
         contested += !waited || calls != pool->calls;
         if (!(waited || changed || in_flux) || contested > MOST_CONTESTED_TRIES) {
             error_restore(&lack);
-            return status;
+            return clock_ns() < patience_ns ? status : name_late_stream(pool, status);
         }
         if (in_flux && !waited)
             stand_back(pool, deadline_ns);
@@ -256,6 +286,8 @@ static gpumem_status serve(lane *lane, const request *request, range **out)
     gpumem_status status = GPUMEM_OK;
     if (!request->dedicated && !pool->over_budget && handover_settle(lane) &&
         ((status = lane_take(lane, request, SIZE_MAX, out)) || *out))
+        return status;
+    if ((status = stranded_limit(lane)))
         return status;
     manager_sweep(pool->manager);
     if ((status = enforce_budget(pool, request)))

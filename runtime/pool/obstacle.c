@@ -11,21 +11,24 @@ gpumem_status obstacle_fail(obstacle obstacle)
         [CAPTURING] = "the stream is capturing a graph outside an arena; call gpumem_arena_enter "
                       "before the capture begins, and gpumem_arena_leave after it ends",
         [GLOBAL_DURING_CAPTURE] = "the default stream cannot be waited for while another stream "
-                                  "captures a graph or is in an arena; use a stream of your own"};
+                                  "captures a graph or is in an arena; use a stream of your own",
+        [DEVICE_DURING_CAPTURE] = "memory of a bare stream cannot be waited for while a stream is "
+                                  "in an arena; call gpumem_arena_leave first"};
     return obstacle ? FAIL(GPUMEM_ERROR_BAD_STATE, "%s", causes[obstacle]) : GPUMEM_OK;
 }
 
 int timeline_capture_state(timeline *timeline)
 {
     const gpumem_queues *queues = timeline->queues;
-    return queues->is_capturing && !health_is_lost(timeline->health)
+    return queues->is_capturing && !timeline->covers_device && !health_is_lost(timeline->health)
                ? queues->is_capturing(timeline->queue)
                : 0;
 }
 
 bool timeline_is_global(timeline *timeline)
 {
-    return timeline->queues->is_global && timeline->queues->is_global(timeline->queue);
+    return timeline->queues->is_global && !timeline->covers_device &&
+           timeline->queues->is_global(timeline->queue);
 }
 
 obstacle obstacle_find(timeline *timeline)
@@ -34,6 +37,8 @@ obstacle obstacle_find(timeline *timeline)
         return IN_ARENA;
     if (timeline_is_retired(timeline) || health_is_lost(timeline->health))
         return NO_OBSTACLE;
+    if (atomic_load(timeline->frozen_count) && timeline->covers_device)
+        return DEVICE_DURING_CAPTURE;
     if (atomic_load(timeline->frozen_count) && timeline_is_global(timeline))
         return GLOBAL_DURING_CAPTURE;
     int state = timeline_capture_state(timeline);

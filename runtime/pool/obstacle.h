@@ -10,7 +10,8 @@ typedef enum obstacle {
     NO_OBSTACLE,
     IN_ARENA,
     CAPTURING,
-    GLOBAL_DURING_CAPTURE
+    GLOBAL_DURING_CAPTURE,
+    DEVICE_DURING_CAPTURE
 } obstacle;
 
 obstacle obstacle_find(timeline *timeline);

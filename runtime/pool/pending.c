@@ -63,8 +63,8 @@ static bool is_worth_waiting_for(timeline *timeline, uint64_t value)
 }
 
 /* A stream that has begun to capture since is passed over. */
-static gpumem_status wait_unlocked(manager *manager, timeline *timeline, uint64_t value,
-                                   uint64_t timeout_ns)
+gpumem_status pending_wait_for(manager *manager, timeline *timeline, uint64_t value,
+                               uint64_t timeout_ns)
 {
     timeline_pin(timeline);
     pthread_mutex_unlock(&manager->lock);
@@ -86,7 +86,7 @@ gpumem_status pending_wait(manager *manager)
     for (member *each = manager->members; each && !status; each = each->next)
         if (is_worth_waiting_for(&each->timeline, each->timeline.awaited))
             status =
-                wait_unlocked(manager, &each->timeline, each->timeline.awaited, GPUMEM_FOREVER);
+                pending_wait_for(manager, &each->timeline, each->timeline.awaited, GPUMEM_FOREVER);
     return status;
 }
 
@@ -108,27 +108,35 @@ size_t pending_count(pool *pool)
     return count;
 }
 
-static timeline *first_pending(manager *manager, const member *only)
+static member *first_pending(manager *manager, const member *only)
 {
     for (member *each = manager->members; each; each = each->next)
         if ((!only || each == only) && is_worth_waiting_for(&each->timeline, each->timeline.wanted))
-            return &each->timeline;
+            return each;
     return NULL;
 }
 
+member *pending_first(manager *manager)
+{
+    return first_pending(manager, NULL);
+}
+
 /* No driver waits for any one of several queues, so this waits for one at a time and polls. */
-gpumem_status pending_wait_for_some(pool *pool, const member *only, bool *waited)
+gpumem_status pending_wait_for_some(pool *pool, const member *own, uint64_t deadline_ns,
+                                    bool *waited)
 {
     manager *manager = pool->manager;
     uint64_t progress = pending_progress(manager);
     pending_forget(manager);
     pending_want_pool(pool);
-    for (timeline *pending; (pending = first_pending(manager, only));) {
+    for (member *pending;
+         (pending = first_pending(manager, clock_ns() < deadline_ns ? NULL : own));) {
         *waited = true;
         pending_probe(manager);
         if (pending_progress(manager) != progress)
             break;
-        gpumem_status status = wait_unlocked(manager, pending, pending->wanted, POLL_NS);
+        gpumem_status status =
+            pending_wait_for(manager, &pending->timeline, pending->timeline.wanted, POLL_NS);
         if (status != GPUMEM_ERROR_TIMEOUT)
             return status;
     }

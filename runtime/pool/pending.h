@@ -30,9 +30,18 @@ uint64_t pending_progress(const manager *manager);
 /* How many timelines the pool's released memory is still known to wait for. Sets what is wanted. */
 size_t pending_count(pool *pool);
 
-/* If released memory of the pool is behind work, on any stream or on `only`, waits until some of
- * that work has completed, and sets `waited`. The lock is released meanwhile. */
-gpumem_status pending_wait_for_some(pool *pool, const member *only, bool *waited);
+/* Waits for one timeline, unless a capture forbids that. The lock is released meanwhile. */
+gpumem_status pending_wait_for(manager *manager, timeline *timeline, uint64_t value,
+                               uint64_t timeout_ns);
+
+/* If released memory of the pool is behind work, waits until some of that work has completed, and
+ * sets `waited`. After `deadline_ns` it waits only for the work of `own`. The lock is released
+ * meanwhile. */
+gpumem_status pending_wait_for_some(pool *pool, const member *own, uint64_t deadline_ns,
+                                    bool *waited);
+
+/* A member whose work that call could still wait for, or NULL. */
+member *pending_first(manager *manager);
 
 /* The latest tag among a lane's holes. */
 uint64_t pending_latest_hole(lane *lane);

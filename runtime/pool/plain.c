@@ -73,8 +73,8 @@ static void make_room(lane *lane, const request *request, uint64_t size)
                  .ageing = !lane->splits && ++pool->blocks_since_ageing % BLOCKS_AN_AGEING == 0};
     cull_shelf(&pool->common.shelves[SHELF_MAIN], &cull);
     int last = request->persistent ? SHELF_PERSISTENT : SHELF_MAIN;
-    for (shelf *own = &lane->shelves[SHELF_MAIN]; own <= &lane->shelves[last] && !lane->is_private;
-         own++) {
+    bool keeps = lane->is_private || lane_keeps_memory(lane);
+    for (shelf *own = &lane->shelves[SHELF_MAIN]; own <= &lane->shelves[last] && !keeps; own++) {
         uint64_t pending = cull_shelf(own, &cull);
         cull.ageing = false;
         if (pending && timeline_probe(lane->timeline, pending))

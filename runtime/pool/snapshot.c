@@ -13,7 +13,7 @@ static gpumem_stats stats_of(pool *pool)
 {
     uint64_t peak_live = pool->peak_is_counted
                              ? most(atomic_load(&pool->counted_peak), pool->live_bytes)
-                             : pool->peak_live;
+                             : most(atomic_load(&pool->peak.bytes), pool->peak_live);
     return (gpumem_stats){.struct_size = sizeof(gpumem_stats),
                           .live_count = pool->live_count,
                           .live_bytes = pool->live_bytes,

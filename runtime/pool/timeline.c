@@ -67,6 +67,8 @@ static gpumem_status send_signal(timeline *timeline, uint64_t value)
         status = health_note(timeline->health, timeline->queues->signal(timeline->queue, value));
     if (!status)
         atomic_store(&timeline->signalled, value);
+    else if (status == GPUMEM_ERROR_UNSUPPORTED && timeline->covers_device)
+        atomic_store(&timeline->cannot_signal, true);
     return status;
 }
 
@@ -79,6 +81,8 @@ static void retire(timeline *timeline)
 
 static gpumem_status send_next_signal(timeline *timeline)
 {
+    if (atomic_load(&timeline->cannot_signal))
+        return GPUMEM_ERROR_UNSUPPORTED;
     if (!atomic_load(&timeline->closed))
         return send_signal(timeline, atomic_fetch_add(&timeline->next, 1));
     if (!timeline->owes_final_signal)
@@ -222,6 +226,19 @@ bool timeline_probe(timeline *timeline, uint64_t value)
     return timeline_reached(timeline, value);
 }
 
+/* Takes the place of a signal and its wait. It holds no lock, so that other threads can go on
+ * allocating. `completed` rises first, so that nobody asks the plugin about the value. */
+static gpumem_status wait_for_device(timeline *timeline)
+{
+    uint64_t value = atomic_fetch_add(&timeline->next, 1);
+    gpumem_status status = health_note(timeline->health, timeline->queues->finish(timeline->queue));
+    if (!status) {
+        raise_to(&timeline->completed, value);
+        raise_to(&timeline->signalled, value);
+    }
+    return status;
+}
+
 gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout_ns)
 {
     if (timeline_reached(timeline, value))
@@ -230,7 +247,11 @@ gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout
         return obstacle_fail(IN_ARENA);
     gpumem_status status = timeline_signal(timeline, value);
     if (status)
-        return status;
+        return status == GPUMEM_ERROR_UNSUPPORTED && timeline->covers_device
+                   ? wait_for_device(timeline)
+                   : status;
+    if (timeline_reached(timeline, value))
+        return health_check(timeline->health);
     status = timeline->queues->wait(timeline->queue, value, timeout_ns);
     if (status == GPUMEM_ERROR_TIMEOUT)
         return FAIL(GPUMEM_ERROR_TIMEOUT, "the stream's work did not complete in %" PRIu64 " ns",
@@ -270,6 +291,8 @@ gpumem_status timeline_follow(timeline *follower, timeline *leader, uint64_t val
     if (arena)
         return follow_in_arena(follower, leader, value, arena);
     gpumem_status status = timeline_signal(leader, value);
+    if (status && atomic_load(&leader->cannot_signal))
+        return timeline_wait(leader, value, GPUMEM_FOREVER);
     if (!status)
         status = timeline_poll(leader);
     if (status || timeline_reached(leader, value))

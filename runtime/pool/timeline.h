@@ -4,10 +4,15 @@
  * only when somebody has to know that the work is over.
  *
  * While its stream is in an arena a timeline is frozen: the driver is asked nothing about it, and
- * what needs an answer fails with BAD_STATE. */
+ * what needs an answer fails with BAD_STATE.
+ *
+ * The device timeline is the one whose queue stands for all streams of the device. Memory that is
+ * freed on a bare stream waits for it. Where the plugin cannot signal it, its values are reached
+ * only when the host waits for the whole device. */
 #ifndef GPUMEM_POOL_TIMELINE_H
 #define GPUMEM_POOL_TIMELINE_H
 
+#include "base/arithmetic.h"
 #include "pool/health.h"
 #include "pool/record.h"
 
@@ -29,9 +34,12 @@ struct timeline {
     _Atomic uint64_t promised;       /* the latest value that was marked while frozen */
     _Atomic uint64_t stalled_at;     /* where the checking mode last gave up waiting */
     atomic_bool closed;
-    bool owns_stream;       /* gpumem made the native stream, so nobody else destroys it */
-    bool owes_final_signal; /* guarded by signal_lock */
-    atomic_size_t pins;     /* keep the timeline's stream from being freed */
+    bool owns_stream;          /* gpumem made the native stream, so nobody else destroys it */
+    bool owes_final_signal;    /* guarded by signal_lock */
+    bool needs_attending;      /* see timeline_attend */
+    bool covers_device;        /* it is the device timeline */
+    atomic_bool cannot_signal; /* the plugin has refused to signal the device timeline, for good */
+    atomic_size_t pins;        /* keep the timeline's stream from being freed */
     /* The values that the slow path looks for and waits for; guarded by the manager's lock. */
     uint64_t wanted;
     uint64_t awaited;
@@ -58,6 +66,21 @@ static inline bool timeline_is_frozen(timeline *timeline)
 
 /* False if a capture keeps others from waiting for `value`. Sets no error. */
 bool timeline_can_reach(timeline *timeline, uint64_t value);
+
+/* The same for a wait on the device, which needs a signal. */
+static inline bool timeline_can_be_followed(timeline *timeline, uint64_t value)
+{
+    return !timeline->covers_device && timeline_can_reach(timeline, value);
+}
+
+/* The default stream's handle can name another stream on the calling thread, and the plugin then
+ * orders the two. Call this wherever the application's work meets gpumem's on the stream. */
+static inline void timeline_attend(timeline *timeline)
+{
+    if (UNLIKELY(timeline->needs_attending) && !health_is_lost(timeline->health) &&
+        !atomic_load(&timeline->closed))
+        timeline->queues->attend(timeline->queue);
+}
 
 /* Makes the final signal, after which the application's stream is left alone. */
 void timeline_close(timeline *timeline);
@@ -117,7 +140,7 @@ gpumem_status timeline_poll(timeline *timeline);
 /* Signals if need be and looks, without waiting. A failure counts as not reached. */
 bool timeline_probe(timeline *timeline, uint64_t value);
 
-/* The host waits. */
+/* The host waits. For a device timeline that cannot be signalled, the timeout does not apply. */
 gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout_ns);
 
 /* The device holds back the follower's later work until `leader` reaches `value`. A graph cannot

@@ -44,6 +44,21 @@ static bool is_idle(const view *view)
     return true;
 }
 
+/* Whether the view has no buffers, and stays only because a graph may name an address in it. */
+static bool is_kept(const view *view)
+{
+    bool kept = false;
+    for (const claim *each = view->claims; each; each = each->next) {
+        spin_acquire(&each->lane->lock);
+        bool used = each->buffers;
+        spin_release(&each->lane->lock);
+        if (used)
+            return false;
+        kept = kept || lane_keeps_memory(each->lane);
+    }
+    return kept;
+}
+
 static bool is_to_go(const page *mapped, bool only_doomed)
 {
     return mapped && (mapped->doomed || !only_doomed);
@@ -88,27 +103,35 @@ static view **oldest_after(pool *pool, uint64_t after)
     return oldest;
 }
 
-static void make_room(pool *pool, uint64_t size)
+static bool has_room(const pool *pool, uint64_t size)
+{
+    return pool->view_count < MOST_VIEWS &&
+           pool->view_bytes + size <= MOST_VIEW_BYTES_PER_BYTE * pool->reserved;
+}
+
+/* Views that are in use may pass the limits, as their buffers bound their number. Kept ones would
+ * gather without end, so if those are in the way this is false. */
+static bool make_room(pool *pool, uint64_t size)
 {
     uint64_t after = 0;
-    for (int tries = 0; tries < MOST_VIEWS &&
-                        (pool->view_count >= MOST_VIEWS ||
-                         pool->view_bytes + size > MOST_VIEW_BYTES_PER_BYTE * pool->reserved);
+    int kept = 0;
+    int tries = 0;
+    for (view **oldest;
+         tries < MOST_VIEWS && !has_room(pool, size) && (oldest = oldest_after(pool, after));
          tries++) {
-        view **oldest = oldest_after(pool, after);
-        if (!oldest)
-            return;
         after = (*oldest)->last_used;
-        if (is_idle(*oldest))
+        if (is_kept(*oldest))
+            kept++;
+        else if (is_idle(*oldest))
             destroy(pool, oldest);
     }
+    return has_room(pool, size) || kept <= tries / 2;
 }
 
 static gpumem_status reserve(pool *pool, uint64_t size, block **out)
 {
-    if (size > pool->largest_range)
+    if (size > pool->largest_range || !make_room(pool, size))
         return GPUMEM_ERROR_UNSUPPORTED;
-    make_room(pool, size);
     gpumem_status status = block_reserve(pool, BLOCK_VIEW, size, out);
     if (status && status != GPUMEM_ERROR_DEVICE_LOST && pool->views) {
         views_drop_idle(pool);

@@ -96,14 +96,8 @@ uint64_t bounce_least(lane *lane, uint64_t left)
                                                           : SMALLEST_PIECE_AT_THE_LIMIT);
 }
 
-gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, bool optional,
-                          range **out)
+static gpumem_status take_piece(lane *lane, uint64_t size, bool optional, range **out)
 {
-    lane *lane = &stream->member.lanes[GPUMEM_KIND_STAGING];
-    if (timeline_is_frozen(lane->timeline))
-        return allocate(stream, bounce_least(lane, left),
-                        &(gpumem_alloc_options){.kind = GPUMEM_KIND_STAGING}, out);
-    uint64_t size = least(piece_size(stream, lane->pool, total), left);
     for (;;) {
         request request = request_for(lane, size);
         gpumem_status status = lane_take(lane, &request, WARM_LOOKS, out);
@@ -138,4 +132,18 @@ gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, 
         }
         size = most(size / 8, SMALLEST_PIECE_AT_THE_LIMIT);
     }
+}
+
+gpumem_status bounce_take(gpumem_stream *stream, uint64_t total, uint64_t left, bool optional,
+                          range **out)
+{
+    lane *lane = &stream->member.lanes[GPUMEM_KIND_STAGING];
+    if (timeline_is_frozen(lane->timeline))
+        return allocate(stream, bounce_least(lane, left),
+                        &(gpumem_alloc_options){.kind = GPUMEM_KIND_STAGING}, out);
+    gpumem_status status =
+        take_piece(lane, least(piece_size(stream, lane->pool, total), left), optional, out);
+    if (!status && *out)
+        peak_settle(lane);
+    return status;
 }

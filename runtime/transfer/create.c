@@ -63,7 +63,7 @@ static range *uniform_warm(lane *lane, const void *source, uint64_t size)
 gpumem_status gpumem_uniform(gpumem_stream *stream, const void *source, uint64_t size,
                              gpumem_buffer **out)
 {
-    if (LIKELY(stream && source && out && size - 1 < LARGEST_EXTENT) &&
+    if (LIKELY(stream && source && out && size - 1 < LARGEST_EXTENT) && stream_is_running(stream) &&
         (*out = uniform_warm(&stream->member.lanes[GPUMEM_KIND_UNIFORM], source, size)))
         return GPUMEM_OK;
     gpumem_status status = check_source(stream, source, size, out, __func__);

@@ -26,6 +26,7 @@ gpumem_status region_check(const region *region, const char *what)
 
 gpumem_status region_begin(const region *region)
 {
+    timeline_attend(stream_timeline(region->stream));
     return buffer_use(region->buffer, region->stream, true);
 }
 
@@ -33,6 +34,7 @@ gpumem_status region_begin(const region *region)
 gpumem_status region_end(const region *region, gpumem_status status)
 {
     status = health_note(region->buffer->lane->health, status);
+    timeline_attend(stream_timeline(region->stream));
     if (!buffer_is_visible(region->buffer))
         return status;
     saved_error first;

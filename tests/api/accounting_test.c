@@ -174,3 +174,39 @@ PLAIN_TEST(accounting, hostile_tags_stay_text)
     }
     rig_close(&rig);
 }
+
+/* Every stream has cached enough beforehand, so no allocation here has to look at the others. */
+PLAIN_TEST(accounting, the_live_peak_of_several_streams_is_right_within_one_percent)
+{
+    enum {
+        STREAMS = 6,
+        EACH = 4
+    };
+    rig rig = rig_open("auto", "");
+    gpumem_stream *streams[STREAMS];
+    gpumem_buffer *buffers[STREAMS * EACH] = {0};
+    for (size_t i = 0; i < STREAMS; i++)
+        buffers[i] = TAKE(streams[i] = new_stream(&rig), 2 * EACH * MIB);
+    release_all(buffers, STREAMS);
+    unsigned seed = 1;
+    for (unsigned round = 0; round < 200; round++) {
+        MUST(gpumem_device_reset_peaks(rig.device));
+        uint64_t live = 0;
+        uint64_t peak = 0;
+        for (unsigned step = 0; step < round; step++) {
+            size_t slot = (size_t)rand_r(&seed) % COUNT(buffers);
+            live -= gpumem_buffer_size(buffers[slot]);
+            if (buffers[slot])
+                release_all(&buffers[slot], 1);
+            else
+                buffers[slot] = TAKE(streams[slot / EACH], 1 + (uint64_t)rand_r(&seed) % MIB);
+            live += gpumem_buffer_size(buffers[slot]);
+            peak = live > peak ? live : peak;
+        }
+        release_all(buffers, COUNT(buffers));
+        BETWEEN(storage(&rig).peak_live_bytes, peak - peak / 100, peak);
+    }
+    for (size_t i = 0; i < STREAMS; i++)
+        gpumem_stream_release(streams[i]);
+    rig_close(&rig);
+}

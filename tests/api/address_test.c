@@ -65,7 +65,7 @@ HEAP_TEST(address, malloc_and_free)
     gpumem_buffer_release(found);
 }
 
-HEAP_TEST(address, free_on_another_stream_counts_as_a_use)
+BORROWING_TEST(address, free_on_another_stream_counts_as_a_use)
 {
     gpumem_stream *other = new_stream(rig);
     void *pointer = NULL;

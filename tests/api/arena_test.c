@@ -134,7 +134,7 @@ HEAP_TEST(arena, other_buffers_that_a_graph_may_name_are_kept_too)
     gpumem_stream_release(other);
 }
 
-HEAP_TEST(arena, its_buffers_outlive_it_in_stream_order)
+BORROWING_TEST(arena, its_buffers_outlive_it_in_stream_order)
 {
     need_queues(2);
     gpumem_stream *other = new_stream(rig);

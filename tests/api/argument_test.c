@@ -119,7 +119,8 @@ PLAIN_TEST(argument, structs_may_be_smaller_or_larger)
     struct {
         gpumem_alloc_options known;
         uint64_t newer;
-    } options = {{offsetof(gpumem_alloc_options, alignment), GPUMEM_KIND_PINNED, 0, 3, NULL}, 0};
+    } options = {{offsetof(gpumem_alloc_options, alignment), GPUMEM_KIND_PINNED, .alignment = 3},
+                 0};
     gpumem_buffer *buffers[3];
     MUST(gpumem_alloc_with(rig.stream, 1, &options.known, &buffers[0]));
     CHECK(gpumem_buffer_kind(buffers[0]) == GPUMEM_KIND_PINNED);

@@ -13,7 +13,7 @@ static gate *leave_pending(const rig *rig, gpumem_stream *stream, uint64_t size)
     return gate;
 }
 
-HEAP_TEST(order, both_takers_of_a_pending_range_wait_for_it)
+BORROWING_TEST(order, both_takers_of_a_pending_range_wait_for_it)
 {
     gpumem_stream *takers[] = {new_stream(rig), new_stream(rig)};
     gpumem_buffer *parts[2] = {0};
@@ -44,7 +44,7 @@ static gpumem_stream *wrap_or_create(const rig *rig, void *native)
     return stream;
 }
 
-HEAP_TEST(order, a_repeated_native_handle_is_another_stream)
+BORROWING_TEST(order, a_repeated_native_handle_is_another_stream)
 {
     void *native = native_stream_create();
     gpumem_stream *stream = wrap_or_create(rig, native);
@@ -71,7 +71,7 @@ HEAP_TEST(order, a_repeated_native_handle_is_another_stream)
     native_stream_destroy(native);
 }
 
-HEAP_TEST(order, readers_on_other_streams_see_the_old_bytes)
+BORROWING_TEST(order, readers_on_other_streams_see_the_old_bytes)
 {
     need_queues(3);
     for (int tight = 0; tight < 2; tight++) {
@@ -109,7 +109,7 @@ HEAP_TEST(order, readers_on_other_streams_see_the_old_bytes)
     }
 }
 
-HEAP_TEST(order, use_waits_for_the_previous_tenant_and_record_use_does_not)
+BORROWING_TEST(order, use_waits_for_the_previous_tenant_and_record_use_does_not)
 {
     gpumem_stream *user = new_stream(rig);
     gate *gate = leave_pending(rig, rig->stream, 4 * MIB);
@@ -211,5 +211,28 @@ PLAIN_TEST(order, pages_are_stitched_while_their_work_is_held)
     HOLDS(rig.stream, buffers[3], 4);
     HOLDS(rig.stream, buffers[5], 6);
     release_all(buffers, COUNT(buffers));
+    rig_close(&rig);
+}
+
+/* The held stream stands for a collective, which ends only after later work on the other stream. */
+PLAIN_TEST(order, by_default_no_stream_comes_to_wait_for_another)
+{
+    need_queues(2);
+    rig rig = rig_open("auto", "budget = 64 MiB\n");
+    gpumem_stream *other = new_stream(&rig);
+    gpumem_buffer *buffer = TAKE(rig.stream, 48 * MIB);
+    gate *gate = HOLD(rig.stream);
+    gpumem_buffer_release(buffer);
+    FAILS(OVER_BUDGET, gpumem_alloc(other, 48 * MIB, &buffer));
+    CONTAINS(gpumem_last_error(), "the work on stream 1 ");
+    MUST(gpumem_stream_sync(other));
+    LET_GO(gate);
+
+    buffer = TAKE(rig.stream, 48 * MIB);
+    gate = gate_close(rig.stream, 100);
+    gpumem_buffer_release(buffer);
+    gpumem_buffer_release(TAKE(other, 48 * MIB));
+    CHECK(!gate_open(gate));
+    gpumem_stream_release(other);
     rig_close(&rig);
 }

@@ -186,7 +186,7 @@ static void *ask_in_vain(void *argument)
 PLAIN_TEST(pressure, threads_do_not_pass_useless_memory_round_for_ever)
 {
     need_queues(10);
-    rig rig = rig_open("chunked", "budget = 16 MiB\n");
+    rig rig = rig_open("chunked", "budget = 16 MiB\nborrow = on\n");
     warm_up(rig.stream, 16 * MIB);
     gpumem_buffer *buffers[4];
     for (size_t i = 0; i < COUNT(buffers); i++)

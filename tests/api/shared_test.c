@@ -2,7 +2,7 @@
 #include "../../tools/check/api/cases.h"
 #include "api/support.h"
 
-#define RUN_HEAP run_on_each_heap
+#define RUN_HEAP(body) run_on_each_heap(body, "")
 #define RUN_PLAIN run_plainly
 #define SHARED_TEST(form, name, needs_addresses, rule)                                             \
     Test(shared, name, .timeout = 120)                                                             \

@@ -70,13 +70,13 @@ void run_plainly(void (*body)(void))
     backend_finish();
 }
 
-void run_on_each_heap(void (*body)(rig *rig))
+void run_on_each_heap(void (*body)(rig *rig), const char *settings)
 {
     backend_prepare();
     for (size_t i = 0; i < COUNT(heaps); i++) {
         if (!has_heap(heaps[i]))
             continue;
-        rig rig = rig_open(heaps[i], "");
+        rig rig = rig_open(heaps[i], settings);
         body(&rig);
         rig_close(&rig);
         check_driver();

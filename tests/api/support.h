@@ -11,7 +11,7 @@
 rig rig_open_by_name(const char *heap, const char *settings);
 
 void run_plainly(void (*body)(void));
-void run_on_each_heap(void (*body)(rig *rig));
+void run_on_each_heap(void (*body)(rig *rig), const char *settings);
 
 /* Criterion ignores assertions in .fini, so these wrap the body to check the driver after it. */
 #define PLAIN_TEST(suite, name)                                                                    \
@@ -22,11 +22,16 @@ void run_on_each_heap(void (*body)(rig *rig));
     }                                                                                              \
     static void name(void)
 
-#define HEAP_TEST(suite, name)                                                                     \
+#define HEAP_TEST(suite, name) HEAP_TEST_WITH(suite, name, "")
+
+/* For a test that has a stream take memory which is pending on a held one. */
+#define BORROWING_TEST(suite, name) HEAP_TEST_WITH(suite, name, "borrow = on\n")
+
+#define HEAP_TEST_WITH(suite, name, settings)                                                      \
     static void name(rig *rig);                                                                    \
     Test(suite, name, .timeout = 120)                                                              \
     {                                                                                              \
-        run_on_each_heap(name);                                                                    \
+        run_on_each_heap(name, settings);                                                          \
     }                                                                                              \
     static void name(rig *rig)
 

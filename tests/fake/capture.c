@@ -91,12 +91,8 @@ enum fake_error fake_capture_forbid(const struct fake_stream *stream, const char
                            : FAKE_OK;
 }
 
-enum fake_error fake_capture_status(uint64_t handle, int *status)
+enum fake_error fake_capture_status(const struct fake_stream *stream, int *status)
 {
-    struct fake_stream *stream = NULL;
-    enum fake_error error = fake_stream_look_up(handle, &stream);
-    if (error)
-        return error;
     for (struct fake_stream *other = fake_streams; captures && other; other = other->next)
         if (is_entangled(stream, other))
             return FAKE_CAPTURE_IMPLICIT;
@@ -104,6 +100,14 @@ enum fake_error fake_capture_status(uint64_t handle, int *status)
     if (stream->capture)
         *status = stream->capture->invalidated ? FAKE_STATUS_INVALIDATED : FAKE_STATUS_ACTIVE;
     return FAKE_OK;
+}
+
+void fake_capture_describe(const struct fake_stream *stream, uint64_t *number, void **graph)
+{
+    if (stream->capture && !stream->capture->invalidated) {
+        *number = stream->capture->id;
+        *graph = &stream->capture->graph;
+    }
 }
 
 static enum fake_error add_branch(struct fake_capture *capture, struct fake_stream *stream)
@@ -121,7 +125,6 @@ static enum fake_error add_branch(struct fake_capture *capture, struct fake_stre
 
 enum fake_error fake_capture_begin(uint64_t handle, int mode)
 {
-    static uint64_t last_id;
     struct fake_stream *stream = NULL;
     enum fake_error error = check_mode(mode);
     if (!error)
@@ -134,7 +137,8 @@ enum fake_error fake_capture_begin(uint64_t handle, int mode)
         return fake_reject(FAKE_ILLEGAL_STATE, "the stream is capturing already");
     struct fake_capture *capture = fake_checked(malloc(sizeof *capture));
     *capture = (struct fake_capture){
-        .id = ++last_id, .mode = mode, .thread = pthread_self(), .next = captures};
+        .id = fake_graph_next_number(), .mode = mode, .thread = pthread_self(), .next = captures};
+    capture->graph.number = capture->id;
     captures = capture;
     return add_branch(capture, stream);
 }
@@ -157,6 +161,7 @@ static void dissolve(struct fake_capture *capture)
         capture->branches[i]->capture = NULL;
         fake_stream_drop(capture->branches[i]);
     }
+    fake_user_objects_release(capture->graph.objects);
     free(capture->graph.nodes);
     free(capture);
 }

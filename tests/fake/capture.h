@@ -52,7 +52,18 @@ struct fake_node {
     struct fake_clock clock;
 };
 
+/* A list of them, newest first. Each holds the next, so whoever holds one holds all that are older.
+ */
+struct fake_user_object {
+    struct fake_user_object *older;
+    size_t references;
+    void (*end)(void *);
+    void *context;
+};
+
 struct fake_graph {
+    uint64_t number; /* counts the process's graphs and executables from 1 */
+    struct fake_user_object *objects;
     struct fake_node *nodes;
     size_t count, branch_count;
 };
@@ -61,7 +72,9 @@ struct fake_graph {
 
 enum fake_error fake_capture_begin(uint64_t stream, int mode);
 enum fake_error fake_capture_end(uint64_t stream, uint64_t *graph);
-enum fake_error fake_capture_status(uint64_t stream, int *status);
+enum fake_error fake_capture_status(const struct fake_stream *stream, int *status);
+/* Gives the number and the graph of the stream's capture, if it has one that is valid. */
+void fake_capture_describe(const struct fake_stream *stream, uint64_t *number, void **graph);
 enum fake_error fake_capture_exchange_mode(int *mode);
 
 /* Each of these invalidates the captures that the call in progress offends. */
@@ -76,6 +89,15 @@ struct fake_mark fake_capture_mark(const struct fake_stream *stream);
 enum fake_error fake_capture_wait(struct fake_stream *stream, const struct fake_mark *mark);
 
 /* ---- graphs.c ---------------------------------------------------------------------------- */
+
+uint64_t fake_graph_next_number(void);
+/* 0 unless it is a live graph. */
+uint64_t fake_graph_number(uint64_t handle);
+
+struct fake_user_object *fake_user_object_new(void (*end)(void *), void *context);
+/* Moves the caller's reference to a graph that is being captured. */
+void fake_user_object_give(struct fake_user_object *object, struct fake_graph *graph);
+void fake_user_objects_release(struct fake_user_object *newest);
 
 /* Gives a copy a handle. */
 uint64_t fake_graph_add(const struct fake_graph *graph);

@@ -94,7 +94,8 @@ struct fake_control {
     /* The driver tears itself down in an exit handler that it registers as it starts. With this,
      * any later call aborts the process. */
     void (*crash_after_teardown)(void);
-    /* Freeing a block then waits for every stream, as it does in a real driver. */
+    /* Freeing a block of the device then waits for every stream, as it does in a real driver, and
+     * as freeing one of the host always does. */
     void (*make_frees_wait)(void);
 
     /* A pageable source is then read only when the copy runs, as NVIDIA's documents allow. */

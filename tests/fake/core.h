@@ -26,8 +26,14 @@ struct fake_device {
 
 struct fake_context {
     int device;
-    uint64_t references; /* 0 once it is dead */
+    uint64_t references;          /* 0 once it is dead */
+    struct fake_context *primary; /* of a green context, which shares all but streams with it */
 };
+
+static inline struct fake_context *fake_family(struct fake_context *context)
+{
+    return context->primary ? context->primary : context;
+}
 
 struct fake_state {
     pthread_mutex_t lock;
@@ -162,7 +168,9 @@ struct fake_stream {
         FAKE_BLOCKING,
         FAKE_LEGACY
     } kind;
-    uint64_t thread; /* for a per-thread stream */
+    uint64_t id;
+    bool only_gathers; /* it has no handle, and waits for others on behalf of an event */
+    uint64_t thread;   /* for a per-thread stream */
     uint64_t submitted, completed;
     unsigned polls;
     struct fake_capture *capture; /* which takes its work in its place */
@@ -198,7 +206,8 @@ struct fake_work {
     void *snapshot; /* of a pageable source; the work owns it */
     struct fake_point awaited;
     struct fake_gate *gate;
-    uint64_t epoch; /* when it was captured, or else queued */
+    struct fake_user_object *objects; /* that a graph's launch holds until this is done */
+    uint64_t epoch;                   /* when it was captured, or else queued */
     struct fake_work *next;
 };
 
@@ -239,6 +248,8 @@ enum fake_error fake_stream_wait(uint64_t stream, uint64_t event);
 enum fake_error fake_event_create(uint64_t *handle);
 enum fake_error fake_event_destroy(uint64_t handle);
 enum fake_error fake_event_record(uint64_t event, uint64_t stream);
+/* Records every stream of the context and of its green contexts. It spoils their captures. */
+enum fake_error fake_event_record_context(uint64_t event, struct fake_context *context);
 enum fake_error fake_event_query(uint64_t handle);
 enum fake_error fake_event_synchronize(uint64_t handle);
 

@@ -214,6 +214,53 @@ CUresult cuCtxDestroy_v2(CUcontext context)
     return fake_cuda_end(error);
 }
 
+CUresult cuGreenCtxCreate(CUgreenCtx *out, void *resources, CUdevice device, unsigned flags)
+{
+    (void)resources, (void)flags;
+    enum fake_error error = begin_on("cuGreenCtxCreate", 0, device);
+    if (error)
+        return fake_cuda_end(error);
+    struct fake_context *green = fake_checked(malloc(sizeof *green));
+    *green = (struct fake_context){device, 1, &fake.primary[device]};
+    fake_handle_add(&made_contexts, green);
+    *out = (CUgreenCtx)green;
+    return fake_cuda_end(FAKE_OK);
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green)
+{
+    enum fake_error error = fake_begin("cuGreenCtxDestroy", FAKE_NEEDS_INIT | FAKE_RELIABLE);
+    ((struct fake_context *)green)->references = 0;
+    return fake_cuda_end(error);
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext *out, CUgreenCtx green)
+{
+    *out = (CUcontext)green;
+    return fake_cuda_end(fake_begin("cuCtxFromGreenCtx", FAKE_NEEDS_INIT));
+}
+
+CUresult cuGreenCtxStreamCreate(CUstream *out, CUgreenCtx green, unsigned flags, int priority)
+{
+    (void)priority;
+    uint64_t handle = 0;
+    enum fake_error error = fake_begin("cuGreenCtxStreamCreate", FAKE_NEEDS_INIT);
+    if (!error && !(error = push((struct fake_context *)green))) {
+        error = fake_stream_create(!(flags & CU_STREAM_NON_BLOCKING), &handle);
+        context_depth--;
+    }
+    *out = fake_pointer(handle);
+    return fake_cuda_end(error);
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
+{
+    enum fake_error error = fake_begin("cuCtxRecordEvent", FAKE_NEEDS_CONTEXT);
+    if (!error)
+        error = fake_event_record_context((uintptr_t)event, (struct fake_context *)context);
+    return fake_cuda_end(error);
+}
+
 CUresult cuCtxGetCurrent(CUcontext *context)
 {
     enum fake_error error = fake_begin("cuCtxGetCurrent", FAKE_NEEDS_INIT | FAKE_RELIABLE);

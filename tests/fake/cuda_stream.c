@@ -1,4 +1,5 @@
 /* The fake libcuda: streams, events and transfers. */
+#include "capture.h"
 #include "cuda_front.h"
 
 CUresult cuStreamCreate(CUstream *out, unsigned flags)
@@ -27,6 +28,38 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *out)
         return fake_cuda_end(fake_reject(FAKE_INVALID_HANDLE, "stream %p is dead", (void *)handle));
     *out = (CUcontext)stream->context;
     return fake_cuda_end(FAKE_OK);
+}
+
+enum fake_error fake_cuda_begin_question(const char *name, CUstream handle,
+                                         struct fake_stream **out)
+{
+    bool is_default = (uintptr_t)handle <= (uintptr_t)CU_STREAM_PER_THREAD;
+    enum fake_error error =
+        fake_begin(name, FAKE_RELIABLE | (is_default ? FAKE_NEEDS_CONTEXT : FAKE_NEEDS_INIT));
+    if (error || (*out = fake_stream_find(fake_current(), (uintptr_t)handle)))
+        return error;
+    fake_reject(FAKE_INVALID_HANDLE, "stream %p is dead", (void *)handle);
+    return FAKE_INVALID_HANDLE;
+}
+
+CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext *context, CUgreenCtx *green)
+{
+    struct fake_stream *stream = NULL;
+    enum fake_error error = fake_cuda_begin_question("cuStreamGetCtx_v2", handle, &stream);
+    if (!error) {
+        *context = (CUcontext)fake_family(stream->context);
+        *green = stream->context->primary ? (CUgreenCtx)stream->context : NULL;
+    }
+    return fake_cuda_end(error);
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long *out)
+{
+    struct fake_stream *stream = NULL;
+    enum fake_error error = fake_cuda_begin_question("cuStreamGetId", handle, &stream);
+    if (!error && !(error = fake_capture_forbid(stream, "one of its streams was asked for its id")))
+        *out = stream->id;
+    return fake_cuda_end(error);
 }
 
 CUresult cuStreamQuery(CUstream stream)

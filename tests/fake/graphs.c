@@ -8,10 +8,54 @@
 static struct fake_handles graphs = {.base = UINT64_C(0x5000000000)};
 static struct fake_handles executables = {.base = UINT64_C(0x6000000000)};
 
+uint64_t fake_graph_next_number(void)
+{
+    static uint64_t last;
+    return ++last;
+}
+
+uint64_t fake_graph_number(uint64_t handle)
+{
+    const struct fake_graph *graph = fake_handle_find(&graphs, handle);
+    return graph ? graph->number : 0;
+}
+
+struct fake_user_object *fake_user_object_new(void (*end)(void *), void *context)
+{
+    struct fake_user_object *object = fake_checked(malloc(sizeof *object));
+    *object = (struct fake_user_object){.references = 1, .end = end, .context = context};
+    return object;
+}
+
+void fake_user_object_give(struct fake_user_object *object, struct fake_graph *graph)
+{
+    object->older = graph->objects;
+    graph->objects = object;
+}
+
+static struct fake_user_object *retain(struct fake_user_object *newest)
+{
+    if (newest)
+        newest->references++;
+    return newest;
+}
+
+/* The lock is held, so an `end` that called the driver would hang, as it must not. */
+void fake_user_objects_release(struct fake_user_object *newest)
+{
+    while (newest && --newest->references == 0) {
+        struct fake_user_object *ended = newest;
+        newest = ended->older;
+        ended->end(ended->context);
+        free(ended);
+    }
+}
+
 static uint64_t add_copy(struct fake_handles *handles, const struct fake_graph *graph)
 {
     struct fake_graph *copy = fake_checked(malloc(sizeof *copy));
     *copy = *graph;
+    retain(copy->objects);
     copy->nodes = fake_checked(calloc(graph->count + 1, sizeof *copy->nodes));
     for (size_t i = 0; i < graph->count; i++)
         copy->nodes[i] = graph->nodes[i];
@@ -36,6 +80,7 @@ enum fake_error fake_graph_instantiate(uint64_t handle, uint64_t *executable)
     const struct fake_graph *graph = use_graph(&graphs, handle);
     if (!graph)
         return FAKE_INVALID_VALUE;
+    fake_graph_next_number();
     *executable = add_copy(&executables, graph);
     return FAKE_OK;
 }
@@ -47,6 +92,7 @@ enum fake_error fake_graph_destroy(uint64_t handle, bool executable)
     if (!graph)
         return FAKE_INVALID_VALUE;
     fake_handle_remove(handles, handle);
+    fake_user_objects_release(graph->objects);
     free(graph->nodes);
     free(graph);
     return FAKE_OK;
@@ -79,6 +125,8 @@ static void replay(const struct fake_graph *graph, struct fake_stream *stream)
         await_point(stream, fake_order(branches[i]));
         fake_stream_drop(branches[i]);
     }
+    fake_submit(stream,
+                &(struct fake_work){.action = FAKE_WAIT, .objects = retain(graph->objects)});
     free(ends);
 }
 

@@ -39,7 +39,42 @@ enum fake_error fake_hip_check_global_captures(void)
 hipError_t hipStreamIsCapturing(hipStream_t stream, int *status)
 {
     enum fake_error error = fake_begin("hipStreamIsCapturing", FAKE_NEEDS_CONTEXT | FAKE_RELIABLE);
-    return fake_hip_end(error ? error : fake_capture_status((uintptr_t)stream, status));
+    struct fake_stream *found = NULL;
+    if (!error && !(error = fake_stream_look_up((uintptr_t)stream, &found)))
+        error = fake_capture_status(found, status);
+    return fake_hip_end(error);
+}
+
+hipError_t hipStreamGetCaptureInfo_v2(hipStream_t stream, int *status, unsigned long long *id,
+                                      void **graph, const void **nodes, size_t *count)
+{
+    (void)nodes, (void)count;
+    enum fake_error error = fake_begin("hipStreamGetCaptureInfo", FAKE_NEEDS_CONTEXT);
+    struct fake_stream *found = NULL;
+    uint64_t number = 0;
+    if (!error && !(error = fake_stream_look_up((uintptr_t)stream, &found)) &&
+        !(error = fake_capture_status(found, status)))
+        fake_capture_describe(found, &number, graph);
+    *id = number;
+    return fake_hip_end(error);
+}
+
+hipError_t hipUserObjectCreate(void **out, void *context, void (*end)(void *), unsigned count,
+                               unsigned flags)
+{
+    (void)count, (void)flags;
+    enum fake_error error = fake_begin("hipUserObjectCreate", FAKE_NEEDS_INIT);
+    *out = error ? NULL : fake_user_object_new(end, context);
+    return fake_hip_end(error);
+}
+
+hipError_t hipGraphRetainUserObject(void *graph, void *object, unsigned count, unsigned flags)
+{
+    (void)count, (void)flags;
+    enum fake_error error = fake_begin("hipGraphRetainUserObject", FAKE_NEEDS_INIT | FAKE_RELIABLE);
+    if (!error)
+        fake_user_object_give(object, graph);
+    return fake_hip_end(error);
 }
 
 hipError_t hipThreadExchangeStreamCaptureMode(int *mode)

@@ -7,6 +7,7 @@
 
 #define HIP_DECLARE(result, name, ...) FAKE_EXPORT result name(__VA_ARGS__);
 HIP_FUNCTIONS(HIP_DECLARE)
+HIP_NEWER_FUNCTIONS(HIP_DECLARE)
 
 /* See fake_hip.h. */
 FAKE_EXPORT extern int fake_hip_release;

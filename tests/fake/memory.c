@@ -76,7 +76,7 @@ enum fake_error fake_allocate(enum fake_region_kind kind, uint64_t size, uint64_
 /* The real call happens to wait for the device. This one does not, so that it hides nothing. */
 enum fake_error fake_free(enum fake_region_kind kind, uint64_t address)
 {
-    if (fake.frees_wait)
+    if (fake.frees_wait || kind == FAKE_HOST_BLOCK)
         fake_await_all();
     struct fake_region *region = fake_region_find(address, 1);
     if (!region || region->kind != kind || region->address != address || region->registered)

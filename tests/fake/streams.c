@@ -47,7 +47,7 @@ struct fake_stream *fake_stream_find(struct fake_context *context, uint64_t hand
 enum fake_error fake_stream_look_up(uint64_t handle, struct fake_stream **out)
 {
     *out = fake_stream_find(fake_current(), handle);
-    if (*out && (*out)->context == fake_current())
+    if (*out && fake_family((*out)->context) == fake_family(fake_current()))
         return FAKE_OK;
     fake_reject(FAKE_INVALID_HANDLE, "stream %#" PRIx64 " is %s", handle,
                 *out ? "not of the current context" : "dead");
@@ -110,7 +110,7 @@ enum fake_error fake_stream_synchronize(uint64_t handle)
 static enum fake_error use_event(uint64_t handle, bool any_context, struct fake_event **out)
 {
     *out = fake_handle_find(&events, handle);
-    if (*out && (any_context || (*out)->context == fake_current()))
+    if (*out && (any_context || (*out)->context == fake_family(fake_current())))
         return FAKE_OK;
     fake_reject(FAKE_INVALID_HANDLE, "event %#" PRIx64 " is %s", handle,
                 *out ? "not of the current context" : "dead");
@@ -136,7 +136,7 @@ enum fake_error fake_stream_wait(uint64_t stream_handle, uint64_t event_handle)
 enum fake_error fake_event_create(uint64_t *handle)
 {
     struct fake_event *event = fake_checked(calloc(1, sizeof *event));
-    event->context = fake_current();
+    event->context = fake_family(fake_current());
     *handle = fake_handle_add(&events, event);
     current_usage()->events++;
     return FAKE_OK;
@@ -170,6 +170,27 @@ enum fake_error fake_event_record(uint64_t event_handle, uint64_t stream_handle)
     if (event->point.stream)
         stream->references++;
     fake_stream_drop(previous);
+    return FAKE_OK;
+}
+
+enum fake_error fake_event_record_context(uint64_t handle, struct fake_context *context)
+{
+    struct fake_event *event = NULL;
+    enum fake_error error = use_event(handle, false, &event);
+    for (struct fake_stream *each = fake_streams; each && event; each = each->next)
+        if (fake_family(each->context) == context && each->capture)
+            error = fake_capture_forbid(each, "its whole context was recorded");
+    if (error)
+        return error;
+    struct fake_stream *gathering = fake_stream_new(context);
+    for (struct fake_stream *each = gathering->next; each; each = each->next)
+        if (fake_family(each->context) == context && each->first && !each->only_gathers)
+            fake_submit(gathering, &(struct fake_work){.action = FAKE_WAIT,
+                                                       .awaited = {each, each->submitted}});
+    gathering->only_gathers = true;
+    fake_stream_drop(event->point.stream);
+    event->mark = (struct fake_mark){0};
+    event->point = (struct fake_point){gathering, gathering->submitted};
     return FAKE_OK;
 }
 

@@ -8,9 +8,13 @@ struct fake_stream *fake_streams;
 
 struct fake_stream *fake_stream_new(struct fake_context *context)
 {
+    static uint64_t last_id;
     struct fake_stream *stream = fake_checked(malloc(sizeof *stream));
-    *stream = (struct fake_stream){
-        .context = context, .references = 1, .next = fake_streams, .link = &fake_streams};
+    *stream = (struct fake_stream){.context = context,
+                                   .id = ++last_id,
+                                   .references = 1,
+                                   .next = fake_streams,
+                                   .link = &fake_streams};
     if (stream->next)
         stream->next->link = &stream->next;
     fake_streams = stream;
@@ -114,6 +118,7 @@ static void finish_first(struct fake_stream *stream)
     else if (work->gate)
         work->gate->dropped = true;
     fake_stream_drop(work->awaited.stream);
+    fake_user_objects_release(work->objects);
     free(work->snapshot);
     free(work);
 }
@@ -139,6 +144,9 @@ static bool advance(struct fake_point point) /* NOLINT(misc-no-recursion) */
 
 enum fake_error fake_poll(struct fake_point point)
 {
+    while (!is_complete(point) && point.stream->only_gathers &&
+           is_complete(point.stream->first->awaited))
+        finish_first(point.stream);
     if (is_complete(point))
         return FAKE_OK;
     if (point.stream->polls++ < fake.patience)

@@ -7,6 +7,7 @@ void chapter_kinds(void);
 void chapter_views(void);
 void chapter_sharing(void);
 void chapter_addresses(void);
+void chapter_bare(void);
 void chapter_foreign(void);
 void chapter_budget(void);
 void chapter_arenas(void);

@@ -249,3 +249,27 @@ void chapter_reports(void)
     for (size_t i = 0; i < COUNT(items); i++)
         item_drop(&items[i]);
 }
+
+/* The default stream as a bare one. Adopting needs nothing, so no fault can strand an address. */
+void chapter_bare(void)
+{
+    if (backend_wraps_device())
+        return;
+    void *pointers[3] = {0};
+    gpumem_buffer *buffer = NULL;
+    for (size_t i = 0; i < COUNT(pointers); i++)
+        if (!TRY(gpumem_malloc_on(now.device, NULL, now.large, 0, &pointers[i])))
+            CHECK(!pointers[i]);
+    for (size_t i = 0; i < COUNT(pointers); i++) {
+        if (!TRY(gpumem_free_on(now.device, i ? NULL : gpumem_stream_native(FIRST), pointers[i])))
+            MUST(gpumem_buffer_adopt(now.device, (uintptr_t)pointers[i], now.large, &buffer));
+        gpumem_buffer_release(buffer);
+        buffer = NULL;
+    }
+    item shared = TAKE(FIRST, now.large);
+    if (shared.buffer)
+        (void)TRY(gpumem_buffer_record_use_anywhere(shared.buffer));
+    item_drop(&shared);
+    (void)TRY(gpumem_device_sync(now.device));
+    item_keep(TAKE(SECOND, 3 * now.large));
+}

@@ -58,6 +58,7 @@ static const chapter chapters[] = {
     {"small-transfers", chapter_small_transfers, PLAIN | CHECKS},
     {"large-transfers", chapter_large_transfers, PLAIN},
     {"tensors", chapter_tensors, PLAIN},
+    {"bare", chapter_bare, HEAPS | CHECKS},
     {"marks", chapter_marks, PLAIN},
     {"streams", chapter_streams, HEAPS | CHECKS},
     {"closing", chapter_closing, HEAPS | CHECKS},
@@ -66,7 +67,7 @@ static const chapter chapters[] = {
 };
 
 static const char *const setting_names[SETTING_COUNT] = {"auto", "chunked", "exclusive", "checked"};
-static const char *const settings[SETTING_COUNT] = {"", "[storage]\nheap = chunked\n",
+static const char *const settings[SETTING_COUNT] = {"", "[storage]\nheap = chunked\nborrow = on\n",
                                                     "[storage]\nheap = exclusive\n",
                                                     "[runtime]\ncheck = abort\n"};
 static const char *const source_names[SOURCE_COUNT] = {"host", "records", "driver-full",

@@ -12,9 +12,11 @@ TESTS += tests/hazards/process.sh tests/hazards/table.sh
 
 tests_api_test_api_SOURCES += \
 	$(hazard_holdings_sources) \
+	tests/hazards/bare_test.c \
 	tests/hazards/capture_test.c \
 	tests/hazards/device_test.c \
 	tests/hazards/graph.c tests/hazards/graph.h \
+	tests/hazards/green_test.c \
 	tests/hazards/model_test.c \
 	tests/hazards/neighbour_test.c \
 	tests/hazards/scene.c tests/hazards/scene.h \

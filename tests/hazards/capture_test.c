@@ -1,6 +1,8 @@
 /* Hazard 19: what a graph points into stays valid and private, and a capture stays valid. */
 #include "hazards/scene.h"
 
+#include <unistd.h>
+
 static void replay_twice_and_destroy(scene *scene, void *graph, uint64_t relayed)
 {
     scene_replay(scene, graph, relayed);
@@ -162,23 +164,65 @@ CAPTURE_TEST(two_graphs_share_an_arenas_temporaries_but_not_its_results)
 #define NAMES_THE_CURE(call)                                                                       \
     (FAILS(BAD_STATE, call), CONTAINS(gpumem_last_error(), "gpumem_arena_enter"))
 
-CAPTURE_TEST(without_an_arena_slow_paths_refuse_and_leave_the_capture_valid)
+CAPTURE_TEST(without_an_arena_waits_refuse_and_leave_the_capture_valid)
 {
     gpumem_stream *stream = scene->stream;
-    gpumem_buffer *made = NULL;
     char byte = 0;
     DRIVER(begin, scene->native, scene->mode);
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
-        gpumem_alloc_options options = {.struct_size = sizeof options, .kind = (gpumem_kind)kind};
-        NAMES_THE_CURE(gpumem_alloc_with(stream, MIB, &options, &made));
-    }
     NAMES_THE_CURE(gpumem_write(stream, scene->output, DATA, &byte, 1));
     NAMES_THE_CURE(gpumem_read(stream, &byte, scene->input, 0, 1));
-    NAMES_THE_CURE(gpumem_uniform(stream, &byte, 1, &made));
     NAMES_THE_CURE(gpumem_stream_sync(stream));
-    CHECK(!made);
     MUST(gpumem_copy(stream, scene->output, 0, scene->input, 0, DATA));
     void *graph = finish_capture(scene->native);
     scene_replay(scene, graph, 1);
     DRIVER(destroy_executable, graph);
+}
+
+/* The stream has cached memory of every kind, which the warm path would hand out. */
+CAPTURE_TEST(without_an_arena_the_graph_keeps_its_memory_until_it_is_gone)
+{
+    gpumem_buffer *uniform = NULL;
+    uint8_t *wanted = noise(DATA, 7);
+    scene_relay(scene, scene->stream, 0);
+    scene->range_count = 0;
+    MUST(gpumem_uniform(scene->stream, wanted, DATA, &uniform));
+    gpumem_buffer_release(uniform);
+    DRIVER(begin, scene->native, scene->mode);
+    scene_relay(scene, scene->stream, 0);
+    MUST(gpumem_uniform(scene->stream, wanted, DATA, &uniform));
+    kernel_copy(scene->native, gpumem_buffer_address(scene->output) + DATA,
+                gpumem_buffer_address(scene_note(scene, uniform)), DATA);
+    gpumem_buffer_release(uniform);
+    gpumem_buffer *result =
+        scene_note(scene, TAKE_WITH(scene->stream, DATA, .flags = GPUMEM_ALLOC_ZEROED));
+    void *graph = finish_capture(scene->native);
+    gpumem_buffer_release(result);
+    replay_twice_and_destroy(scene, graph, 1);
+    MATCHES_AT(scene->stream, scene->output, DATA, wanted, DATA);
+    await_no_memory(&scene->rig);
+    free(wanted);
+}
+
+PLAIN_TEST(capture, a_graph_keeps_its_device_open)
+{
+    need_cuda_or_hip();
+    need_fake();
+    native_context_enter(0);
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    void *pointer = NULL;
+    DRIVER(begin, native, MODE_GLOBAL);
+    MUST(gpumem_malloc_on(rig.device, native, 2 * DATA, 0, &pointer));
+    kernel_copy(native, (uintptr_t)pointer, (uintptr_t)pointer + DATA, DATA);
+    MUST(gpumem_free_on(rig.device, native, pointer));
+    void *graph = finish_capture(native);
+    rig_release(&rig);
+    DRIVER(launch, graph, native);
+    DRIVER(destroy_executable, graph);
+    CHECK(fake->usage(0).device_bytes);
+    DRIVER(sync_stream, native);
+    native_stream_destroy(native);
+    native_context_leave(0);
+    while (backend_complaint())
+        usleep(1000);
 }

@@ -4,6 +4,8 @@
 #include "api/backend_entry.h"
 #include "fake/fake_hip.h"
 
+#include <unistd.h>
+
 enum {
     HIP_COPY_ANY_WAY = 4,
     EVENT_WITHOUT_TIMING = 2
@@ -52,4 +54,14 @@ void *finish_capture(void *native)
     DRIVER(instantiate, &executable, graph, 0);
     DRIVER(destroy_graph, graph);
     return executable;
+}
+
+void await_no_memory(const rig *rig)
+{
+    for (int tries = 0;; tries++, usleep(1000)) {
+        MUST(gpumem_device_trim(rig->device));
+        if (!storage(rig).reserved_bytes && !stats_of(rig, GPUMEM_KIND_UNIFORM).reserved_bytes)
+            return;
+        AT_MOST((uint64_t)tries, 5000);
+    }
 }

@@ -53,6 +53,9 @@ void kernel_copy(void *native, uint64_t to, uint64_t from, uint64_t size);
 /* `waiter` goes on behind what `native` has queued, through an event of the application's own. */
 void order_behind(void *waiter, void *native);
 
+/* Trims until the pools are empty, since a driver tells of a graph's end some time after it. */
+void await_no_memory(const rig *rig);
+
 /* Ends a capture that must be valid, and gives the graph ready to launch. */
 void *finish_capture(void *native);
 

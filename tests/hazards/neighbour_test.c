@@ -242,14 +242,13 @@ CAPTURE_TEST(transfers_on_the_legacy_stream_are_refused_if_they_would_invalidate
     gpumem_stream_release(legacy);
 }
 
-PLAIN_TEST(capture, the_checking_mode_spares_it_and_finds_a_missing_arena)
+PLAIN_TEST(capture, the_checking_mode_spares_it)
 {
     need_cuda_or_hip();
     native_context_enter(0);
     rig rig = rig_open("chunked", "[runtime]\ncheck = on\n");
     void *native = NULL;
     gpumem_stream *streams[2] = {0};
-    gpumem_buffer *refused = NULL;
     DRIVER(create_stream, &native, 0);
     MUST(gpumem_stream_wrap(rig.device, native, &streams[0]));
     MUST(gpumem_stream_wrap(rig.device, NULL, &streams[1]));
@@ -260,9 +259,9 @@ PLAIN_TEST(capture, the_checking_mode_spares_it_and_finds_a_missing_arena)
     gpumem_buffer_release(TAKE(streams[1], DATA));
     gpumem_buffer_release(TAKE(rig.stream, DATA));
     release_all(earlier, COUNT(earlier));
-    FAILS(BAD_STATE, gpumem_alloc(streams[0], 1, &refused));
-    CONTAINS(gpumem_last_error(), "gpumem_arena_enter");
+    gpumem_buffer_release(TAKE(streams[0], 1));
     DRIVER(destroy_executable, finish_capture(native));
+    await_no_memory(&rig);
 
     gpumem_stream_release(streams[0]);
     gpumem_stream_release(streams[1]);

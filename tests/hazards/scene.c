@@ -7,7 +7,7 @@ static const uint64_t temporary_sizes[] = {DATA, 3 * MIB, DATA + 1, 3 * MIB, 9 *
 
 static void open_scene(scene *scene, const char *heap)
 {
-    scene->rig = rig_open(heap, "");
+    scene->rig = rig_open(heap, "borrow = on\n");
     DRIVER(create_stream, &scene->native, !scene->blocking);
     MUST(gpumem_stream_wrap(scene->rig.device, scene->native, &scene->stream));
     MUST(gpumem_arena_create(scene->rig.device, &scene->arena));

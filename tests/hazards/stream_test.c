@@ -54,7 +54,7 @@ static void *take_on_own_default_stream(void *argument)
     return NULL;
 }
 
-HEAP_TEST(order, two_threads_default_streams_are_not_one)
+BORROWING_TEST(order, two_threads_default_streams_are_not_one)
 {
     need_cuda_or_hip();
     pair both = {.rig = rig};
@@ -171,7 +171,7 @@ PLAIN_TEST(order, page_locked_owned_sources_outlive_their_held_copies)
 /* The holes hold bytes that the held stream has yet to read through their old addresses. */
 PLAIN_TEST(order, pages_move_to_another_stream_while_their_reads_are_held)
 {
-    rig rig = rig_open("paged", "");
+    rig rig = rig_open("paged", "borrow = on\n");
     gpumem_stream *taker = new_stream(&rig);
     gpumem_buffer *buffers[6];
     set_budget(&rig, COUNT(buffers) * 8 * MIB);
@@ -197,7 +197,7 @@ PLAIN_TEST(order, pages_move_to_another_stream_while_their_reads_are_held)
     rig_close(&rig);
 }
 
-HEAP_TEST(order, a_full_budget_serves_a_range_that_is_pending_elsewhere)
+BORROWING_TEST(order, a_full_budget_serves_a_range_that_is_pending_elsewhere)
 {
     gpumem_stream *taker = new_stream(rig);
     set_budget(rig, 40 * MIB);

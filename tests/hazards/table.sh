@@ -6,7 +6,7 @@ defined=$(cat "$tests"/*/*_test.c | sed -nE \
     -e 's/^(Test|[A-Z]+_TEST)\((\w+), (\w+).*/\2\/\3/p' \
     -e 's/^CAPTURE_TEST\((\w+).*/capture\/\1/p')
 status=0
-for hazard in {1..26}; do
+for hazard in {1..30}; do
     # shellcheck disable=SC2016 # the backquotes are Markdown's
     names=$(grep "^| $hazard |" "$tests/hazards/README.md" | grep -o '`[^`]*`' | tr -d '`') ||
         { echo "FAIL: hazard $hazard names no test" && status=1; }

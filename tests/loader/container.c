@@ -117,6 +117,9 @@ static void check_use_counts(void)
     CHECK_OK(try_to_take("host", GPUMEM_KIND_STORAGE, 90 * MIB));
     CHECK_FAILURE(try_to_take("host", GPUMEM_KIND_STORAGE, 120 * MIB), GPUMEM_ERROR_OUT_OF_MEMORY,
                   "container");
+    CHECK_OK(try_to_take("able", GPUMEM_KIND_PINNED, 90 * MIB));
+    CHECK_FAILURE(try_to_take("able", GPUMEM_KIND_PINNED, 120 * MIB), GPUMEM_ERROR_OUT_OF_MEMORY,
+                  "container");
 }
 
 Test(container, the_tightest_limit_holds_in_version_2)

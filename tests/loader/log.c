@@ -38,3 +38,18 @@ Test(log, warnings_go_to_standard_error)
     CHECK_CONTAINS(printed("[runtime]\nlog = info\n"), "gpumem: able: counting\n");
     cr_expect_str_empty(printed("[runtime]\nlog = off\n[storage]\nbudjet = 1 GiB\n"));
 }
+
+static void hear(int level, const char *message)
+{
+    scratch_log_hook(NULL, level, message);
+}
+
+Test(log, the_default_log_can_be_replaced_and_restored)
+{
+    gpumem_set_default_log(hear);
+    cr_expect_str_empty(printed("[storage]\nbudjet = 1 GiB\n"));
+    CHECK_CONTAINS(scratch_log(), "2 config_text:2: unknown key 'budjet'");
+    gpumem_set_default_log(NULL);
+    CHECK_CONTAINS(printed("[storage]\nbudjet = 1 GiB\n"), "budjet");
+    cr_expect_eq(times_logged("budjet"), 1);
+}

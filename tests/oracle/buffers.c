@@ -110,7 +110,8 @@ uint64_t random_size(uint64_t largest)
 static bool allocation_went(gpumem_status status)
 {
     const api_call *call = &backend.call;
-    RULE(world.borrows || (!call->device_waits && !call->waits_for_others));
+    RULE(world.borrow == BORROW_ON || !call->device_waits);
+    RULE(world.borrow != BORROW_OFF || !call->waits_for_others);
     RULE(status != GPUMEM_ERROR_BAD_STATE || world.forgotten_arenas);
     if (call->device_waits)
         reach(BORROWED);

@@ -108,11 +108,12 @@ static void choose_habits(void)
     world.option_share = PICK(0, 6, 30);
     world.straying = PICK(2, 6, 40);
     world.size_unit = PICK(1, 1, 64 * KIB, 2 * MIB);
-    world.borrows = !one_in(4);
+    world.borrow = PICK(BORROW_OFF, BORROW_ON, BORROW_ON, BORROW_AUTO);
 }
 
 void world_open(void)
 {
+    static const char *const borrow_names[] = {"off", "on", "auto"};
     world = (world_state){0};
     choose_habits();
     char text[1024];
@@ -122,10 +123,10 @@ void world_open(void)
         if (chosen == PAGED && !backend.traits.addresses)
             chosen = CHUNKED;
         choose_memory(kind, chosen);
-        length +=
-            snprintf(text + length, sizeof text - (size_t)length,
-                     "[%s]\nheap = %s\nborrow = %d\nslack = %" PRIu64 "%%\n",
-                     gpumem_kind_name(kind), heap_names[chosen], world.borrows, PICK(0, 2, 2, 25));
+        length += snprintf(text + length, sizeof text - (size_t)length,
+                           "[%s]\nheap = %s\nborrow = %s\nslack = %" PRIu64 "%%\n",
+                           gpumem_kind_name(kind), heap_names[chosen], borrow_names[world.borrow],
+                           PICK(0, 2, 2, 25));
     }
     NOTE("%s", text);
     gpumem_runtime_options options = {

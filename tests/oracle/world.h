@@ -66,7 +66,11 @@ typedef struct world_state {
     uint64_t option_share;  /* and one in so many has each option */
     uint64_t straying;      /* one piece of work in so many is not on its buffer's home */
     uint64_t budget[KINDS], largest[KINDS], size_unit;
-    bool borrows;
+    enum {
+        BORROW_OFF,
+        BORROW_ON,
+        BORROW_AUTO
+    } borrow;
 } world_state;
 
 extern world_state world;

@@ -28,6 +28,7 @@ Test(cuda_header, constants_and_layouts_agree)
 Test(cuda_header, symbols_and_signatures_agree)
 {
     CUDA_FUNCTIONS(CHECK_FUNCTION);
+    CUDA_NEWER_FUNCTIONS(CHECK_FUNCTION);
 }
 
 Test(cuda_header, the_public_header_has_the_toolkits_types)

@@ -19,7 +19,7 @@ static atomic_uint warnings;
 static struct {
     const char *key;
     uint64_t number;
-} settings[] = {{"memory", 64 * GIB}, {"devices", 1}, {"peer_access", 0}};
+} settings[] = {{"memory", 64 * GIB}, {"devices", 1}, {"peer_access", 0}, {"overcommit", 0}};
 
 static gpumem_status fail(gpumem_status status, const char *format, ...)
 {

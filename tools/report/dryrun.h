@@ -10,7 +10,7 @@
 
 /* As on the CUDA and HIP backends. */
 enum {
-    DRYRUN_ALIGNMENT = 256,
+    DRYRUN_ALIGNMENT = 512,
     DRYRUN_PAGE = 2 << 20
 };
 

@@ -155,6 +155,15 @@ DRIVER(hipStreamBeginCapture, (hipStream_t stream, CUstreamCaptureMode mode),
 DRIVER(hipStreamEndCapture, (hipStream_t stream, CUgraph *out), cuStreamEndCapture(stream, out))
 DRIVER(hipGraphInstantiateWithFlags, (CUgraphExec *out, CUgraph graph, unsigned long long flags),
        cuGraphInstantiateWithFlags(out, graph, flags))
+DRIVER(hipStreamGetCaptureInfo_v2, (hipStream_t stream, CUstreamCaptureStatus *status,
+        cuuint64_t *id, CUgraph *graph, const CUgraphNode **nodes, size_t *count),
+       cuStreamGetCaptureInfo(stream, status, id, graph, nodes, NULL, count))
+DRIVER(hipUserObjectCreate, (CUuserObject *out, void *context, CUhostFn end, unsigned count,
+        unsigned flags),
+       cuUserObjectCreate(out, context, end, count, flags))
+DRIVER(hipGraphRetainUserObject, (CUgraph graph, CUuserObject object, unsigned count,
+        unsigned flags),
+       cuGraphRetainUserObject(graph, object, count, flags))
 DRIVER(hipGraphLaunch, (CUgraphExec graph, hipStream_t stream), cuGraphLaunch(graph, stream))
 DRIVER(hipGraphDestroy, (CUgraph graph), cuGraphDestroy(graph))
 DRIVER(hipGraphExecDestroy, (CUgraphExec graph), cuGraphExecDestroy(graph))

@@ -1,0 +1,40 @@
+/* Allocating on a bare stream: a native handle that gpumem has not wrapped, and that its owner may
+ * destroy at any time. That is how cuda::mr, RMM, PyTorch and CuPy pass streams to an allocator.
+ *
+ * gpumem names a bare stream only within a call that allocates on it. Memory that is freed serves
+ * the same stream again at once. It reaches anything else (another stream, another client, the
+ * driver) only after all work that was queued before the free, on any stream of the device, has
+ * completed. So whatever is right on an allocator with a cache for each stream is right here.
+ *
+ * A graph may name memory that has been freed. So once the process has made any graph, a stream
+ * keeps its freed memory until a trim, or until the pool would otherwise run out. Both then wait
+ * for the whole device, as cudaFree does. It is the same where the driver has no fence over all of
+ * its streams.
+ *
+ * These calls are UNSUPPORTED on a backend that cannot wait for all of a device's streams. */
+#ifndef GPUMEM_BARE_H
+#define GPUMEM_BARE_H
+
+#include <gpumem/buffer.h>
+
+/* As gpumem_malloc. `native_stream` is what gpumem_stream_wrap takes. `alignment` is 0 or a power
+ * of two up to 1 GiB. */
+GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_stream, uint64_t size,
+                                          uint64_t alignment, void **out);
+
+/* As gpumem_free, and fastest on the stream of the allocation, which may have been destroyed. */
+GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
+
+/* As gpumem_alloc_with, for a caller that wants a handle or options, which may be NULL. Storage
+ * cannot be ZEROED. The buffer's release is a free on the stream of the allocation. */
+GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_stream, uint64_t size,
+                                         const gpumem_alloc_options *options, gpumem_buffer **out);
+
+/* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
+GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
+
+/* Blocks until all that is queued so far on any stream of the device has completed. Unlike
+ * cudaDeviceSynchronize, it leaves a capture that is under way valid. */
+GPUMEM_API gpumem_status gpumem_device_sync(gpumem_device *device);
+
+#endif

@@ -1,0 +1,364 @@
+/* Hazards 27 and 28: allocating on streams that gpumem has not wrapped. */
+#include "hazards/graph.h"
+
+#define SIZE (16 * MIB)
+
+/* Each is a stream of gpumem's only so that a test can make and hold it on any backend. */
+typedef struct streams {
+    gpumem_stream *home, *reader, *taker;
+} streams;
+
+static streams open_streams(const rig *rig)
+{
+    if (backend_wraps_device())
+        cr_skip_test("needs native streams, and %s has none", backend_name());
+    return (streams){new_stream(rig), new_stream(rig), new_stream(rig)};
+}
+
+static void close_streams(streams *made)
+{
+    gpumem_stream_release(made->home);
+    gpumem_stream_release(made->reader);
+    gpumem_stream_release(made->taker);
+}
+
+static bool has_fence(void)
+{
+    return strcmp(backend_name(), "hip") != 0;
+}
+
+static void *take_on(const rig *rig, void *native, uint64_t size)
+{
+    void *pointer = NULL;
+    MUST(gpumem_malloc_on(rig->device, native, size, 0, &pointer));
+    return pointer;
+}
+
+/* Allocates and frees, and tells where the memory was. */
+static uint64_t cycle(const rig *rig, void *native, uint64_t size)
+{
+    void *pointer = take_on(rig, native, size);
+    MUST(gpumem_free_on(rig->device, native, pointer));
+    return (uintptr_t)pointer;
+}
+
+static uint64_t cycle_on(const rig *rig, gpumem_stream *stream)
+{
+    return cycle(rig, gpumem_stream_native(stream), SIZE);
+}
+
+static bool are_apart(uint64_t one, uint64_t other)
+{
+    return one + SIZE <= other || other + SIZE <= one;
+}
+
+/* The application's own graph, of which gpumem is told nothing. */
+static void make_a_graph(void)
+{
+    void *native = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    native_stream_destroy(native);
+}
+
+HEAP_TEST(bare, freed_memory_waits_for_streams_that_never_allocated)
+{
+    streams on = open_streams(rig);
+    gate *gate = HOLD(on.reader);
+    uint64_t freed = cycle_on(rig, on.home);
+    EQUAL(cycle_on(rig, on.home), freed);
+    void *taken = take_on(rig, gpumem_stream_native(on.taker), SIZE);
+    gpumem_buffer *wrapped = TAKE(on.taker, SIZE);
+    CHECK(are_apart((uintptr_t)taken, freed) && are_apart(gpumem_buffer_address(wrapped), freed));
+    LET_GO(gate);
+
+    MUST(gpumem_stream_sync(on.reader));
+    uint64_t reserved = storage(rig).reserved_bytes;
+    cycle_on(rig, on.reader);
+    EQUAL(storage(rig).reserved_bytes == reserved, has_fence());
+    gpumem_buffer_release(wrapped);
+    MUST(gpumem_free_on(rig->device, gpumem_stream_native(on.taker), taken));
+    close_streams(&on);
+}
+
+HEAP_TEST(bare, clients_share_no_cache)
+{
+    streams on = open_streams(rig);
+    gate *gate = HOLD(on.reader);
+    uint64_t addresses[4];
+    for (size_t i = 0; i < COUNT(addresses); i++) {
+        gpumem_buffer *buffer = NULL;
+        gpumem_alloc_options options = {.struct_size = sizeof options, .client = 1 + i % 2};
+        MUST(gpumem_alloc_on(rig->device, NULL, SIZE, &options, &buffer));
+        addresses[i] = gpumem_buffer_address(buffer);
+        gpumem_buffer_release(buffer);
+    }
+    LET_GO(gate);
+    CHECK(are_apart(addresses[0], addresses[1]));
+    CHECK(addresses[2] == addresses[0] && addresses[3] == addresses[1]);
+    close_streams(&on);
+}
+
+HEAP_TEST(bare, a_free_elsewhere_and_a_use_anywhere_hold_the_home_stream_off)
+{
+    streams on = open_streams(rig);
+    void *pointer = take_on(rig, gpumem_stream_native(on.home), SIZE);
+    gpumem_buffer *buffer = TAKE(on.home, SIZE);
+    uint64_t used = gpumem_buffer_address(buffer);
+    MUST(gpumem_buffer_record_use_anywhere(buffer));
+    gate *gate = HOLD(on.reader);
+    MUST(gpumem_free_on(rig->device, gpumem_stream_native(on.reader), pointer));
+    gpumem_buffer_release(buffer);
+    CHECK(are_apart(cycle_on(rig, on.home), (uintptr_t)pointer));
+    buffer = TAKE(on.home, SIZE);
+    CHECK(are_apart(gpumem_buffer_address(buffer), used));
+    LET_GO(gate);
+    gpumem_buffer_release(buffer);
+    close_streams(&on);
+}
+
+HEAP_TEST(bare, the_limit_a_trim_and_a_sync_wait_for_every_stream)
+{
+    streams on = open_streams(rig);
+    set_budget(rig, SIZE);
+    for (int way = 0; way < 3; way++) {
+        cycle_on(rig, on.home);
+        gate *gate = gate_close(on.reader, 50);
+        if (way == 0)
+            cycle_on(rig, on.taker);
+        else
+            MUST(way == 1 ? gpumem_device_trim(rig->device) : gpumem_device_sync(rig->device));
+        CHECK(!gate_open(gate));
+    }
+    close_streams(&on);
+}
+
+PLAIN_TEST(bare, a_pointer_keeps_its_device_open)
+{
+    rig rig = rig_open_by_name("auto", "");
+    streams on = open_streams(&rig);
+    close_streams(&on);
+    gpumem_buffer *buffer = NULL;
+    void *pointer = take_on(&rig, NULL, KIB);
+    MUST(gpumem_alloc_on(rig.device, NULL, KIB, NULL, &buffer));
+    gpumem_stream_release(rig.stream);
+    gpumem_device_release(rig.device);
+    MUST(gpumem_device_open(rig.runtime, backend_name(), &rig.device));
+    CHECK(rig.device == gpumem_buffer_device(buffer));
+    MUST(gpumem_free_on(rig.device, NULL, pointer));
+    gpumem_buffer_release(buffer);
+    rig.stream = new_stream(&rig);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare, options_work_and_bad_arguments_name_their_cause)
+{
+    rig rig = rig_open("auto", "[runtime]\ncheck = on\n");
+    streams on = open_streams(&rig);
+    void *pointer = &rig;
+    gpumem_buffer *buffer = NULL;
+    MUST(gpumem_malloc_on(rig.device, NULL, 0, 0, &pointer));
+    CHECK(!pointer);
+    MUST(gpumem_free_on(rig.device, NULL, NULL));
+    MUST(gpumem_malloc_on(rig.device, NULL, 1, MIB, &pointer));
+    EQUAL((uintptr_t)pointer % MIB, 0);
+    MUST(gpumem_free_on(rig.device, NULL, pointer));
+    FAILS(NOT_FOUND, gpumem_free_on(rig.device, NULL, pointer));
+    FAILS(INVALID_ARGUMENT, gpumem_malloc_on(rig.device, NULL, 1, 3, &pointer));
+    CONTAINS(gpumem_last_error(), "power of two");
+    FAILS(INVALID_ARGUMENT, gpumem_malloc_on(NULL, NULL, 1, 0, &pointer));
+    FAILS(TOO_BIG, gpumem_malloc_on(rig.device, NULL, UINT64_MAX, 0, &pointer));
+
+    gpumem_alloc_options options = {.struct_size = sizeof options, .flags = GPUMEM_ALLOC_ZEROED};
+    FAILS(UNSUPPORTED, gpumem_alloc_on(rig.device, NULL, 1, &options, &buffer));
+    options.kind = GPUMEM_KIND_PINNED;
+    MUST(gpumem_alloc_on(rig.device, NULL, KIB, &options, &buffer));
+    HOLDS(rig.stream, buffer, 0);
+    gpumem_buffer_release(buffer);
+    MUST(gpumem_alloc_on(rig.device, NULL, KIB, NULL, &buffer));
+    HOLDS(rig.stream, buffer, 0xFF);
+    gpumem_buffer_release(buffer);
+    close_streams(&on);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare, a_destroyed_streams_successor_does_not_get_its_pending_memory)
+{
+    if (strcmp(backend_name(), "cuda") != 0)
+        cr_skip_test("needs CUDA, the one driver that destroys a stream before its work is over");
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    void *kept = take_on(&rig, native, SIZE);
+    uint64_t freed = cycle(&rig, native, SIZE);
+    gpumem_stream *wrapped = NULL;
+    MUST(gpumem_stream_wrap(rig.device, native, &wrapped));
+    gate *gate = HOLD(wrapped);
+    gpumem_stream_release(wrapped);
+    native_stream_destroy(native);
+
+    void *successor = native_stream_create();
+    uint64_t first = cycle(&rig, successor, SIZE);
+    MUST(gpumem_free_on(rig.device, native, kept));
+    void *second = take_on(&rig, successor, SIZE);
+    uint64_t third = cycle(&rig, successor, SIZE);
+    LET_GO(gate);
+    CHECK(are_apart(first, freed) && are_apart(third, freed));
+    CHECK(are_apart((uintptr_t)second, (uintptr_t)kept) && are_apart(third, (uintptr_t)kept));
+    native_stream_destroy(successor);
+    MUST(gpumem_free_on(rig.device, successor, second));
+    MUST(gpumem_device_trim(rig.device));
+    rig_close(&rig);
+}
+
+/* Each request keeps a small result, as a server's does. */
+PLAIN_TEST(bare, a_stream_for_each_request_takes_bounded_memory)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *results[300];
+    for (int after_a_graph = 0; after_a_graph < 2; after_a_graph++) {
+        for (size_t i = 0; i < COUNT(results); i++) {
+            void *native = native_stream_create();
+            cycle(&rig, native, SIZE);
+            results[i] = take_on(&rig, native, KIB);
+            native_stream_destroy(native);
+        }
+        AT_MOST(storage(&rig).reserved_bytes, after_a_graph ? 40 * SIZE : 4 * SIZE);
+        for (size_t i = 0; i < COUNT(results); i++)
+            MUST(gpumem_free_on(rig.device, NULL, results[i]));
+        make_a_graph();
+    }
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare, hundreds_of_live_streams_take_turns)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *natives[400];
+    void *kept[COUNT(natives)];
+    for (size_t i = 0; i < COUNT(natives); i++)
+        natives[i] = native_stream_create();
+    for (size_t i = 0; i < 2 * COUNT(natives); i++) {
+        size_t nth = i % COUNT(natives);
+        cycle(&rig, natives[nth], MIB);
+        if (i == nth)
+            kept[nth] = nth % 8 ? NULL : take_on(&rig, natives[nth], KIB);
+        else
+            MUST(gpumem_free_on(rig.device, natives[nth], kept[nth]));
+    }
+    if (has_fence())
+        AT_MOST(storage(&rig).reserved_bytes, 100 * MIB);
+    for (size_t i = 0; i < COUNT(natives); i++)
+        native_stream_destroy(natives[i]);
+    rig_close(&rig);
+}
+
+/* The graph may name the freed memory, as it does a cuBLAS workspace. */
+HEAP_TEST(bare, after_a_graph_a_stream_keeps_its_memory_until_the_limit)
+{
+    need_cuda_or_hip();
+    streams on = open_streams(rig);
+    void *workspace = take_on(rig, gpumem_stream_native(on.home), SIZE);
+    make_a_graph();
+    MUST(gpumem_free_on(rig->device, gpumem_stream_native(on.home), workspace));
+    MUST(gpumem_device_sync(rig->device));
+    void *taken = take_on(rig, gpumem_stream_native(on.taker), SIZE);
+    CHECK(are_apart((uintptr_t)taken, (uintptr_t)workspace));
+    set_budget(rig, storage(rig).reserved_bytes);
+    cycle_on(rig, on.taker);
+    MUST(gpumem_free_on(rig->device, gpumem_stream_native(on.taker), taken));
+    close_streams(&on);
+}
+
+static void spare_a_capture(int mode)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    streams on = open_streams(&rig);
+    void *native = native_stream_create();
+    cycle_on(&rig, on.home);
+    cycle_on(&rig, on.taker);
+    native_context_enter(0);
+    DRIVER(begin, native, mode);
+    cycle_on(&rig, on.reader);
+    MUST(gpumem_device_sync(rig.device));
+    MUST(gpumem_device_trim(rig.device));
+    EQUAL(storage(&rig).reserved_bytes, 0);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    native_stream_destroy(native);
+    close_streams(&on);
+    rig_close(&rig);
+}
+
+/* Only a process's first capture finds gpumem still making fences, hence two tests. */
+PLAIN_TEST(bare, a_capture_that_gpumem_knows_nothing_of_stays_valid)
+{
+    spare_a_capture(MODE_GLOBAL);
+}
+
+PLAIN_TEST(bare, so_does_a_relaxed_one)
+{
+    spare_a_capture(MODE_RELAXED);
+}
+
+HEAP_TEST(bare, a_graph_keeps_what_is_allocated_while_it_is_captured)
+{
+    need_cuda_or_hip();
+    void *native = native_stream_create();
+    uint64_t cached = cycle(rig, native, SIZE);
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_GLOBAL);
+    uint64_t scratch = cycle(rig, native, SIZE);
+    EQUAL(cycle(rig, native, SIZE), scratch);
+    kernel_copy(native, scratch, scratch + KIB, KIB);
+    void *graph = finish_capture(native);
+    CHECK(are_apart(scratch, cached));
+    MUST(gpumem_device_trim(rig->device));
+    CHECK(are_apart(cycle(rig, native, SIZE), scratch));
+    DRIVER(launch, graph, native);
+    DRIVER(destroy_executable, graph);
+    DRIVER(sync_stream, native);
+    native_context_leave(0);
+    native_stream_destroy(native);
+    await_no_memory(rig);
+}
+
+/* Views that a graph may name cannot be unmapped, so the pool must stop making new ones. */
+PLAIN_TEST(bare, after_a_graph_address_space_stays_bounded)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("paged", "");
+    make_a_graph();
+    void *pointers[24] = {0};
+    unsigned seed = 1;
+    uint64_t first = 0;
+    for (int step = 0; step < 20000; step++) {
+        void **slot = &pointers[(size_t)rand_r(&seed) % COUNT(pointers)];
+        MUST(gpumem_free_on(rig.device, NULL, *slot));
+        *slot = take_on(&rig, NULL, (4 + (uint64_t)rand_r(&seed) % 60) * MIB);
+        first = first ? first : storage(&rig).address_bytes;
+    }
+    AT_MOST(storage(&rig).address_bytes - first, 256 * (80 * MIB));
+    AT_MOST(storage(&rig).reserved_bytes, 3 * storage(&rig).peak_live_bytes / 2);
+    for (size_t i = 0; i < COUNT(pointers); i++)
+        MUST(gpumem_free_on(rig.device, NULL, pointers[i]));
+    rig_close(&rig);
+}
+
+/* Its streams may read this one's memory, and no fence covers them. */
+PLAIN_TEST(two_gpus, a_bare_stream_keeps_its_memory)
+{
+    need_fake();
+    rig rig = rig_open("auto", "");
+    streams on = open_streams(&rig);
+    gpumem_device *other = NULL;
+    MUST(gpumem_device_open(rig.runtime, has_fence() ? "cuda:1" : "hip:1", &other));
+    CHECK(are_apart(cycle_on(&rig, on.home), cycle_on(&rig, on.taker)));
+    gpumem_device_release(other);
+    close_streams(&on);
+    rig_close(&rig);
+}
