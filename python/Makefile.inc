@@ -6,6 +6,8 @@ EXTRA_DIST += \
 	python/extension/gather.c \
 	python/extension/memory.c \
 	python/extension/module.c \
+	python/extension/route_warnings.c \
+	python/extension/route_warnings.h \
 	python/pyproject.toml \
 	python/setup.py \
 	python/src/gpumem/__init__.py \

@@ -74,6 +74,17 @@ static PyObject *trim(PyObject *module, PyObject *arguments)
     return core_result(status);
 }
 
+static PyObject *sync_device(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    gpumem_device *device;
+    if (!PyArg_ParseTuple(arguments, "O&", core_to_device, &device))
+        return NULL;
+    gpumem_status status;
+    WITHOUT_GIL(status = gpumem_device_sync(device));
+    return core_result(status);
+}
+
 static PyObject *set_budget(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -88,7 +99,11 @@ static PyObject *set_budget(PyObject *module, PyObject *arguments)
 }
 
 PyMethodDef core_device_functions[] = {
-    {"open_device", open_device, METH_VARARGS, NULL}, {"stats", stats, METH_VARARGS, NULL},
-    {"report", report, METH_VARARGS, NULL},           {"trim", trim, METH_VARARGS, NULL},
-    {"set_budget", set_budget, METH_VARARGS, NULL},   {0},
+    {"open_device", open_device, METH_VARARGS, NULL},
+    {"stats", stats, METH_VARARGS, NULL},
+    {"report", report, METH_VARARGS, NULL},
+    {"trim", trim, METH_VARARGS, NULL},
+    {"set_budget", set_budget, METH_VARARGS, NULL},
+    {"sync_device", sync_device, METH_VARARGS, NULL},
+    {0},
 };

@@ -4,8 +4,6 @@
  * ended. So deleters never touch Python. */
 #include "core.h"
 
-#include <stdatomic.h>
-
 /* The ABI of DLPack 1. */
 typedef struct dl_tensor {
     void *data;
@@ -42,15 +40,9 @@ static const char versioned_name[] = "dltensor_versioned";
 typedef struct loan {
     dl_legacy legacy;
     dl_versioned versioned;
-    gpumem_buffer *buffer;   /* or NULL, if the data is a host copy that the loan owns */
-    gpumem_stream *consumer; /* open until the end, so that the release covers all its work */
-    PyObject *owner;         /* keeps the consumer's native stream alive; may be NULL */
-    struct loan *next_ended;
+    gpumem_buffer *buffer; /* or NULL, if the data is a host copy that the loan owns */
     int64_t shape[CORE_MAX_RANK], strides[CORE_MAX_RANK];
 } loan;
-
-/* Loans whose owners are still to be dropped, by a thread that has the GIL. */
-static loan *_Atomic ended_loans;
 
 static void end_loan(loan *ended)
 {
@@ -58,14 +50,7 @@ static void end_loan(loan *ended)
         gpumem_buffer_release(ended->buffer);
     else
         free(ended->legacy.tensor.data);
-    gpumem_stream_release(ended->consumer);
-    if (!ended->owner) {
-        free(ended);
-        return;
-    }
-    ended->next_ended = atomic_load(&ended_loans);
-    while (!atomic_compare_exchange_weak(&ended_loans, &ended->next_ended, ended))
-        continue;
+    free(ended);
 }
 
 static void delete_legacy(dl_legacy *self)
@@ -85,17 +70,6 @@ static void destroy_capsule(PyObject *capsule)
         delete_versioned(PyCapsule_GetPointer(capsule, versioned_name));
     else if (PyCapsule_IsValid(capsule, legacy_name))
         delete_legacy(PyCapsule_GetPointer(capsule, legacy_name));
-}
-
-static PyObject *collect_loans(PyObject *module, PyObject *arguments)
-{
-    (void)module, (void)arguments;
-    for (loan *ended = atomic_exchange(&ended_loans, NULL), *next; ended; ended = next) {
-        next = ended->next_ended;
-        Py_DECREF(ended->owner);
-        free(ended);
-    }
-    return Py_BuildValue("");
 }
 
 /* Returns NULL with an exception set. */
@@ -135,23 +109,15 @@ static PyObject *lend(PyObject *module, PyObject *arguments)
     dl_tensor *tensor = &lent->legacy.tensor;
     *tensor = (dl_tensor){.lanes = 1, .shape = lent->shape, .strides = lent->strides};
     gpumem_buffer *buffer;
-    PyObject *shape, *strides, *consumer, *owner, *download_on;
+    PyObject *shape, *strides, *download_on;
     int is_versioned, is_copy;
-    if (!PyArg_ParseTuple(arguments, "O&(ii)(bb)OOppOOO", core_to_buffer, &buffer,
+    if (!PyArg_ParseTuple(arguments, "O&(ii)(bb)OOppO", core_to_buffer, &buffer,
                           &tensor->device_type, &tensor->device_index, &tensor->code, &tensor->bits,
-                          &shape, &strides, &is_versioned, &is_copy, &consumer, &owner,
-                          &download_on) ||
+                          &shape, &strides, &is_versioned, &is_copy, &download_on) ||
         (tensor->rank = core_read_axes(shape, lent->shape)) < 0 ||
-        core_read_axes(strides, lent->strides) < 0 ||
-        (consumer != Py_None && !core_to_stream(consumer, &lent->consumer)) ||
-        !back_loan(lent, buffer, download_on)) {
+        core_read_axes(strides, lent->strides) < 0 || !back_loan(lent, buffer, download_on)) {
         free(lent);
         return NULL;
-    }
-    gpumem_stream_retain(lent->consumer);
-    if (owner != Py_None) {
-        Py_INCREF(owner);
-        lent->owner = owner;
     }
     lent->legacy.context = lent;
     lent->legacy.deleter = delete_legacy;
@@ -208,7 +174,6 @@ static PyObject *describe(PyObject *module, PyObject *arguments)
 
 PyMethodDef core_dlpack_functions[] = {
     {"lend", lend, METH_VARARGS, NULL},
-    {"collect_loans", collect_loans, METH_VARARGS, NULL},
     {"describe", describe, METH_VARARGS, NULL},
     {0},
 };

@@ -1,7 +1,4 @@
-/* Streams, buffers and transfers.
- *
- * A capsule's context is an object that must outlive its handle. The cycle collector cannot see
- * into a capsule, so it never finalizes that object first. */
+/* Streams, buffers and transfers. */
 #include "core.h"
 
 static const char stream_name[] = "gpumem.stream";
@@ -23,19 +20,14 @@ static void destroy_handle(PyObject *capsule)
     void *handle = PyCapsule_GetPointer(capsule, name);
     WITHOUT_GIL(name == stream_name ? gpumem_stream_release(handle)
                                     : gpumem_buffer_release(handle));
-    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
 }
 
 /* Takes the handle over. */
-static PyObject *hold(void *handle, const char *name, PyObject *owner)
+static PyObject *hold(void *handle, const char *name)
 {
     PyObject *capsule = PyCapsule_New(handle, name, destroy_handle);
-    if (!capsule) {
+    if (!capsule)
         name == stream_name ? gpumem_stream_release(handle) : gpumem_buffer_release(handle);
-        return NULL;
-    }
-    Py_XINCREF(owner);
-    PyCapsule_SetContext(capsule, owner);
     return capsule;
 }
 
@@ -48,21 +40,7 @@ static PyObject *create_stream(PyObject *module, PyObject *arguments)
     gpumem_stream *stream;
     gpumem_status status;
     WITHOUT_GIL(status = gpumem_stream_create(device, &stream));
-    return status ? core_raise(status) : hold(stream, stream_name, NULL);
-}
-
-static PyObject *wrap_stream(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    gpumem_device *device;
-    unsigned long long native;
-    PyObject *owner;
-    if (!PyArg_ParseTuple(arguments, "O&KO", core_to_device, &device, &native, &owner))
-        return NULL;
-    gpumem_stream *stream;
-    gpumem_status status;
-    WITHOUT_GIL(status = gpumem_stream_wrap(device, (void *)(uintptr_t)native, &stream));
-    return status ? core_raise(status) : hold(stream, stream_name, owner);
+    return status ? core_raise(status) : hold(stream, stream_name);
 }
 
 static PyObject *mark(PyObject *module, PyObject *arguments)
@@ -89,57 +67,88 @@ static PyObject *wait_on_host(PyObject *module, PyObject *arguments)
     return core_result(status);
 }
 
-static PyObject *hand_over(PyObject *module, PyObject *arguments)
+/* The consumer's stream may be destroyed after this call, so it stays wrapped no longer. One that
+ * captures a graph cannot wait for the upload, and there the host does. */
+static gpumem_status order_behind(gpumem_fence fence, void *native)
+{
+    gpumem_status status = gpumem_fence_wait(fence, 0);
+    gpumem_stream *consumer = NULL;
+    if (status != GPUMEM_ERROR_TIMEOUT ||
+        (status = gpumem_stream_wrap(gpumem_stream_device(fence.stream), native, &consumer)))
+        return status;
+    status = gpumem_stream_wait(consumer, fence);
+    gpumem_stream_release(consumer);
+    return status == GPUMEM_ERROR_BAD_STATE ? gpumem_fence_wait(fence, GPUMEM_FOREVER) : status;
+}
+
+static PyObject *wait_on_stream(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    gpumem_buffer *buffer;
-    gpumem_stream *home, *consumer;
-    unsigned long long value;
-    if (!PyArg_ParseTuple(arguments, "O&O&KO&", core_to_buffer, &buffer, core_to_stream, &home,
-                          &value, core_to_stream, &consumer))
+    gpumem_stream *home;
+    unsigned long long value, native;
+    if (!PyArg_ParseTuple(arguments, "O&KK", core_to_stream, &home, &value, &native))
         return NULL;
     gpumem_status status;
-    WITHOUT_GIL(status = gpumem_stream_wait(consumer, (gpumem_fence){home, value}));
-    if (!status)
-        WITHOUT_GIL(status = gpumem_buffer_record_use(buffer, consumer));
+    WITHOUT_GIL(status = order_behind((gpumem_fence){home, value}, (void *)(uintptr_t)native));
     return core_result(status);
 }
 
-static gpumem_status allocate_and_locate(gpumem_stream *stream, uint64_t size,
-                                         const gpumem_alloc_options *options, gpumem_buffer **out,
-                                         unsigned long long *address)
+static PyObject *record_use_anywhere(PyObject *module, PyObject *arguments)
 {
-    gpumem_status status = gpumem_alloc_with(stream, size, options, out);
-    if (status)
-        return status;
-    *address = gpumem_buffer_address(*out);
-    if (options->kind != GPUMEM_KIND_PINNED)
-        return GPUMEM_OK;
-    void *pointer;
-    if ((status = gpumem_buffer_map(*out, GPUMEM_FOREVER, &pointer)))
-        gpumem_buffer_release(*out);
-    *address = (uintptr_t)pointer;
-    return status;
+    (void)module;
+    gpumem_buffer *buffer;
+    if (!PyArg_ParseTuple(arguments, "O&", core_to_buffer, &buffer))
+        return NULL;
+    gpumem_status status;
+    WITHOUT_GIL(status = gpumem_buffer_record_use_anywhere(buffer));
+    return core_result(status);
+}
+
+/* Takes a new buffer over, and gives it with its address. Nothing has been queued on it, so the map
+ * does not wait. */
+static PyObject *locate(gpumem_buffer *buffer)
+{
+    void *pointer = (void *)(uintptr_t)gpumem_buffer_address(buffer);
+    gpumem_status status = GPUMEM_OK;
+    if (gpumem_buffer_kind(buffer) == GPUMEM_KIND_PINNED)
+        WITHOUT_GIL(status = gpumem_buffer_map(buffer, GPUMEM_FOREVER, &pointer));
+    if (!status)
+        return Py_BuildValue("NN", hold(buffer, buffer_name), PyLong_FromVoidPtr(pointer));
+    WITHOUT_GIL(gpumem_buffer_release(buffer));
+    return core_raise(status);
 }
 
 static PyObject *allocate(PyObject *module, PyObject *arguments)
 {
     (void)module;
     gpumem_stream *stream;
-    unsigned long long size, address;
-    int kind;
+    unsigned long long size;
     gpumem_alloc_options options = {.struct_size = sizeof options};
-    PyObject *owner;
-    if (!PyArg_ParseTuple(arguments, "O&KizO", core_to_stream, &stream, &size, &kind, &options.tag,
-                          &owner))
+    if (!PyArg_ParseTuple(arguments, "O&Kz", core_to_stream, &stream, &size, &options.tag))
         return NULL;
-    options.kind = (gpumem_kind)kind;
     gpumem_buffer *buffer;
     gpumem_status status;
-    WITHOUT_GIL(status = allocate_and_locate(stream, size, &options, &buffer, &address));
-    if (status)
-        return core_raise(status);
-    return Py_BuildValue("NK", hold(buffer, buffer_name, owner), address);
+    WITHOUT_GIL(status = gpumem_alloc_with(stream, size, &options, &buffer));
+    return status ? core_raise(status) : locate(buffer);
+}
+
+static PyObject *allocate_on(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    gpumem_device *device;
+    unsigned long long client, native, size;
+    int kind;
+    gpumem_alloc_options options = {.struct_size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "O&KKKiz", core_to_device, &device, &client, &native, &size,
+                          &kind, &options.tag))
+        return NULL;
+    options.kind = (gpumem_kind)kind;
+    options.client = client;
+    gpumem_buffer *buffer;
+    gpumem_status status;
+    WITHOUT_GIL(status =
+                    gpumem_alloc_on(device, (void *)(uintptr_t)native, size, &options, &buffer));
+    return status ? core_raise(status) : locate(buffer);
 }
 
 static PyObject *write_memory(PyObject *module, PyObject *arguments)
@@ -202,10 +211,11 @@ static PyObject *copy(PyObject *module, PyObject *arguments)
 
 PyMethodDef core_memory_functions[] = {
     {"create_stream", create_stream, METH_VARARGS, NULL},
-    {"wrap_stream", wrap_stream, METH_VARARGS, NULL},
     {"mark", mark, METH_VARARGS, NULL},
     {"wait_on_host", wait_on_host, METH_VARARGS, NULL},
-    {"hand_over", hand_over, METH_VARARGS, NULL},
+    {"wait_on_stream", wait_on_stream, METH_VARARGS, NULL},
+    {"record_use_anywhere", record_use_anywhere, METH_VARARGS, NULL},
+    {"allocate_on", allocate_on, METH_VARARGS, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},
     {"write", write_memory, METH_VARARGS, NULL},
     {"write_file", write_file, METH_VARARGS, NULL},

@@ -1,5 +1,6 @@
 /* The module, its errors, and where libgpumem was loaded from. */
 #include "core.h"
+#include "route_warnings.h"
 
 #include <dlfcn.h>
 
@@ -52,11 +53,12 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gpumem._core", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddFunctions(module, core_device_functions) ||
-                   PyModule_AddFunctions(module, core_memory_functions) ||
-                   PyModule_AddFunctions(module, core_dlpack_functions) ||
-                   PyModule_AddFunctions(module, core_gather_functions) || add_library(module) ||
-                   PyModule_AddStringConstant(module, "VERSION", gpumem_version())))
+    if (module &&
+        (PyModule_AddFunctions(module, core_device_functions) ||
+         PyModule_AddFunctions(module, core_memory_functions) ||
+         PyModule_AddFunctions(module, core_dlpack_functions) ||
+         PyModule_AddFunctions(module, core_gather_functions) || add_library(module) ||
+         PyModule_AddStringConstant(module, "VERSION", gpumem_version()) || core_route_warnings()))
         Py_CLEAR(module);
     return module;
 }

@@ -56,7 +56,7 @@ call("cuInit", 0)
 use_context()
 control.set_patience(1 << 30)
 current = threading.local()
-hooks = SimpleNamespace(device=None, pinned=None, device_waits=0)
+hooks = SimpleNamespace(device=None, pinned=None, pools_freed=0)
 
 
 class ExternalStream:
@@ -69,11 +69,6 @@ class ExternalStream:
 
     def __exit__(self, *exception):
         del current.stream
-
-    def is_capturing(self):
-        state = c_int()
-        call("cuStreamIsCapturing", self.ptr, byref(state))
-        return state.value != 0
 
 
 def create_stream():
@@ -101,9 +96,9 @@ class CUDARuntimeError(RuntimeError):
         self.status = status
 
 
-def synchronize():
-    hooks.device_waits += 1
-    control.run()
+def free_all_blocks():
+    """CuPy's starts the driver."""
+    hooks.pools_freed += 1
 
 
 def pointer(memory, offset):
@@ -116,13 +111,11 @@ def unowned(ptr, size, owner, device_id):
 
 runtime = SimpleNamespace(is_hip=False, getDevice=lambda: 0, CUDARuntimeError=CUDARuntimeError)
 sys.modules["cupy"] = SimpleNamespace(
-    get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
-    get_default_pinned_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
+    get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=free_all_blocks),
+    get_default_pinned_memory_pool=lambda: SimpleNamespace(free_all_blocks=free_all_blocks),
     cuda=SimpleNamespace(
         runtime=runtime,
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-        Device=lambda index: SimpleNamespace(synchronize=synchronize),
-        Stream=Stream,
         MemoryPointer=pointer,
         PinnedMemoryPointer=pointer,
         UnownedMemory=unowned,

@@ -131,6 +131,83 @@ def test_the_configuration_chooses_the_device(run_script, tmp_path):
     assert f"{config}:2" in run_script(script, **settings)
 
 
+@pytest.fixture
+def misspelt(tmp_path):
+    """The environment of a program whose configuration has 41 misspelt keys."""
+    keys = ["budjet", *(f"key{number}" for number in range(40))]
+    (tmp_path / "gpumem.ini").write_text("[storage]\n" + "".join(f"{key} = 1G\n" for key in keys))
+    return {"GPUMEM_CONFIG": str(tmp_path / "gpumem.ini"), "GPUMEM_BACKEND": "host"}
+
+
+def test_warnings_have_arrived_when_the_call_returns(run_script, misspelt):
+    script = """
+        import gpumem, warnings
+        with warnings.catch_warnings(record=True) as caught:
+            gpumem.stats()
+        assert [each.category for each in caught] == [RuntimeWarning] * 41
+        print(caught[0].message)
+    """
+    expected = f"gpumem: {misspelt['GPUMEM_CONFIG']}:2: unknown key 'budjet'"
+    assert run_script(script, **misspelt).startswith(expected)
+
+
+def test_a_filter_can_make_a_warning_an_error(run_script, misspelt):
+    script = """
+        import gpumem, warnings
+        warnings.filterwarnings("error", "gpumem: .*budjet")
+        try:
+            gpumem.stats()
+        except RuntimeWarning:
+            print(gpumem.upload(b"x").tobytes())
+    """
+    assert run_script(script, **misspelt) == "b'x'\n"
+
+
+@pytest.mark.parametrize("library", ["CDLL", "PyDLL"], ids=["without the GIL", "with the GIL"])
+def test_an_adapters_thread_warns_while_the_main_thread_is_blocked(run_script, misspelt, library):
+    script = f"""
+        import ctypes, gpumem, threading, warnings
+        heard = threading.Event()
+        warnings.showwarning = lambda message, *rest: "key39" in str(message) and heard.set()
+        call = ctypes.{library}(str(gpumem._paths.library())).gpumem_device_open
+        threading.Thread(target=call, args=(None, None, ctypes.byref(ctypes.c_void_p()))).start()
+        assert heard.wait(60)
+    """
+    run_script(script, **misspelt)
+
+
+def test_a_thread_warns_while_the_holder_of_the_gil_waits_for_it(run_script, tmp_path):
+    # With the checking mode on, releasing a device that has a live buffer is a warning.
+    (tmp_path / "gpumem.ini").write_text("[runtime]\ncheck = on\n")
+    script = """
+        import ctypes, gpumem, threading, warnings
+        from ctypes import byref, c_uint64, c_void_p
+        heard = threading.Event()
+        warnings.showwarning = lambda *details: heard.set()
+        library, libc = ctypes.CDLL(str(gpumem._paths.library())), ctypes.PyDLL(None)
+        device, stream, buffer, thread = c_void_p(), c_void_p(), c_void_p(), c_void_p()
+        assert not library.gpumem_device_open(None, b"host", byref(device))
+        assert not library.gpumem_stream_create(device, byref(stream))
+        assert not library.gpumem_alloc(stream, c_uint64(64), byref(buffer))
+        library.gpumem_stream_release(stream)
+        assert not libc.pthread_create(byref(thread), None, library.gpumem_device_release, device)
+        assert not libc.pthread_join(thread, None)
+        assert heard.wait(60)
+    """
+    run_script(script, GPUMEM_CONFIG=str(tmp_path / "gpumem.ini"))
+
+
+@pytest.mark.parametrize("before, after", [("import gpumem", ""), ("", "import gpumem")])
+def test_a_warning_at_exit_is_not_lost(misspelt, before, after):
+    script = f"import atexit\n{before}\natexit.register(lambda: gpumem.stats())\n{after}"
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env={**os.environ, **misspelt},
+        capture_output=True,
+    )
+    assert (done.returncode, done.stderr.count(b"unknown key")) == (0, 41)
+
+
 def test_tags_nest_and_reach_subscribers():
     seen = []
     _tags.subscribe(seen.append)

@@ -29,6 +29,21 @@ def test_on_the_fake_driver(run_cases, environment):
     run_cases("case_", **environment)
 
 
+def test_graphs_on_the_fake_driver(run_cases, environment):
+    """A process that has made a graph shares less, so these have one to themselves."""
+    run_cases("graph_", **environment)
+
+
+def test_installing_for_cupy_starts_nothing(run_script, environment):
+    script = """
+        import fake_cuda as fake, gpumem
+        calls = fake.control.calls(None)
+        gpumem.cupy.install()
+        assert fake.control.calls(None) == calls and not fake.hooks.pools_freed
+    """
+    run_script(script, **environment)
+
+
 def test_exit_with_memory_alive(run_script, environment):
     script = """
         import fake_cuda as fake, gpumem
@@ -82,16 +97,16 @@ def case_the_consumer_runs_behind_the_upload(fake, handle):
         del array, bare
 
 
-@pytest.mark.parametrize("is_cupys", [True, False])
-def case_exported_memory_is_not_reused_under_a_busy_consumer(fake, is_cupys):
+@pytest.mark.parametrize("is_named", [True, False])
+def case_exported_memory_is_not_reused_under_a_busy_consumer(fake, is_named):
     stream = fake.Stream()
-    with stream if is_cupys else fake.Stream(0):
-        capsule = gpumem.upload(bytes(MIB)).__dlpack__(stream=stream.ptr)
+    capsule = gpumem.upload(bytes(MIB)).__dlpack__(stream=stream.ptr if is_named else None)
     address = address_in(capsule)
     fake.control.run()
     gate = fake.control.hold(0, stream.ptr)
     fake.call("cuMemsetD8Async", address, 7, MIB, stream.ptr)
-    del capsule, stream
+    del stream
+    del capsule
     assert gpumem.stats().live_count == 0
     following = [gpumem.upload(b"\1" * MIB) for _ in range(4)]
     following[-1].tobytes()
@@ -146,15 +161,20 @@ def case_cupy_reuses_memory_on_its_stream_only(fake, handle):
     assert len(addresses) == 1 and other not in addresses
 
 
-def case_cupy_memory_outlives_its_stream(fake):
-    with fake.Stream() as stream:
-        cycle = [fake.hooks.device(MIB), fake.hooks.pinned(MIB), stream]
-    cycle.append(cycle)
-    before = fake.control.usage(0).streams
-    del stream
-    gpumem.trim()
-    assert fake.control.usage(0).streams == before
-    del cycle
+def case_cupy_memory_waits_for_a_reader_on_another_stream(fake):
+    reader, out = fake.Stream(), fake.hooks.device(MIB)
+    with fake.Stream() as home:
+        memory = fake.hooks.device(MIB)
+    fake.call("cuMemsetD8Async", memory.ptr, 1, MIB, home.ptr)
+    fake.control.run()
+    gate = fake.control.hold(0, reader.ptr)
+    fake.call("cuMemcpyAsync", out.ptr, memory.ptr, MIB, reader.ptr)
+    del memory, home
+    following = [gpumem.upload(bytes(MIB)) for _ in range(4)]
+    following[-1].tobytes()
+    fake.control.release(gate)
+    fake.control.run()
+    assert set(fake.peek(out.ptr, MIB)) == {1}
 
 
 def case_short_lived_streams_do_not_pile_up(fake):
@@ -172,13 +192,16 @@ def case_short_lived_streams_do_not_pile_up(fake):
 
 
 def case_an_external_stream_may_be_destroyed_at_any_time(fake):
-    handle, waits = fake.create_stream(), fake.hooks.device_waits
+    handle = fake.create_stream()
     with fake.ExternalStream(handle):
-        memory = fake.hooks.device(MIB)
-    fake.call("cuMemsetD8Async", memory.ptr, 7, MIB, handle)
+        memory, pinned = fake.hooks.device(MIB), fake.hooks.pinned(MIB)
+    gate, address = fake.control.hold(0, handle), memory.ptr
+    fake.call("cuMemcpyAsync", address, pinned.ptr, MIB, handle)
     fake.call("cuStreamDestroy_v2", handle)
-    del memory
-    assert fake.hooks.device_waits == waits + 1
+    del memory, pinned
+    with fake.Stream() as successor:
+        assert successor.ptr == handle and fake.hooks.device(MIB).ptr != address
+    fake.control.release(gate)
 
 
 def case_each_thread_has_its_own_default_stream(fake):
@@ -244,20 +267,22 @@ def case_running_out_raises_what_cupy_catches(fake, kind):
     assert kind == "storage" or again.status == 2
 
 
-def case_a_capture_refuses_allocations_and_survives_releases(fake):
-    bare, graph = fake.create_stream(), ctypes.c_void_p()
-    with fake.ExternalStream(bare):
-        external = fake.hooks.device(MIB)
+def graph_keeps_what_cupy_allocates_in_its_capture(fake):
+    graph, runnable = ctypes.c_void_p(), ctypes.c_void_p()
     with fake.Stream() as stream:
-        memory, waits = fake.hooks.device(MIB), fake.hooks.device_waits
+        fake.hooks.device(MIB)
         fake.call("cuStreamBeginCapture_v2", stream.ptr, 2)
-        for allocate in (fake.hooks.device, fake.hooks.pinned):
-            with pytest.raises(gpumem.UnsupportedError, match="captures a graph"):
-                allocate(1)
-        del memory, external
+        fake.call("cuMemsetD8Async", fake.hooks.device(MIB).ptr, 7, MIB, stream.ptr)
         fake.call("cuStreamEndCapture", stream.ptr, ctypes.byref(graph))
-    fake.call("cuGraphDestroy", graph)
-    assert fake.hooks.device_waits == waits and gpumem.stats().live_count == 1
-    with fake.ExternalStream(bare):
-        fake.hooks.device(1)
-    fake.call("cuStreamDestroy_v2", bare)
+        fake.call("cuGraphInstantiateWithFlags", ctypes.byref(runnable), graph, 0)
+        fake.call("cuGraphDestroy", graph)
+        gpumem.trim()
+        later = fake.hooks.device(MIB)
+        fake.call("cuMemsetD8Async", later.ptr, 1, MIB, stream.ptr)
+        fake.call("cuGraphLaunch", runnable, stream.ptr)
+        fake.call("cuGraphExecDestroy", runnable)
+    fake.control.run()
+    assert set(fake.peek(later.ptr, MIB)) == {1}
+    del later
+    gpumem.trim()
+    assert gpumem.stats().reserved_bytes == 0

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any, NoReturn
 
 from . import _core, _dtypes, _tags
-from ._devices import LEGACY_STREAM, PER_THREAD_STREAM, STORAGE, Device, Stream
+from ._devices import Device
 from ._host import address_of, dense_strides
 
 _CPU = (1, 0)
 _DLPACK_DEVICES = {"cuda": 2, "hip": 10}
 _MAX_RANK = 64
-_NO_ORDERING = -1
+_NO_ORDERING, _LEGACY_STREAM, _PER_THREAD_STREAM = -1, 1, 2
 
 
 def checked_size(shape: tuple[int, ...], dtype: _dtypes.DType) -> int:
@@ -25,15 +24,6 @@ def checked_size(shape: tuple[int, ...], dtype: _dtypes.DType) -> int:
     if math.prod(max(length, 1) for length in (*shape, dtype.size)) >= 2**63:
         raise ValueError(f"the shape {shape} is too large for any memory")
     return math.prod(shape) * dtype.size
-
-
-def _stream_owner(device: Device, native: int) -> object:
-    """DLPack passes a bare handle. If that is CuPy's current stream, this keeps it alive."""
-    if sys.modules.get("cupy") is None or native <= PER_THREAD_STREAM:
-        return None
-    from .cupy import _owner_of
-
-    return _owner_of(device.index, native)
 
 
 class Array:
@@ -49,18 +39,15 @@ class Array:
         self, device: Device, shape: tuple[int, ...], dtype: _dtypes.DType, fortran: bool = False
     ) -> None:
         """Not for users. Whoever fills the array calls _mark_written() afterwards."""
-        _core.collect_loans()
         self._device = device
         self._shape = shape
         self._dtype = dtype
         self._fortran = fortran
         self._size = checked_size(shape, dtype)
         self._home = device.transfers
-        self._buffer, self._address = _core.allocate(
-            self._home, self._size, STORAGE, _tags.current, None
-        )
+        self._buffer, self._address = _core.allocate(self._home, self._size, _tags.current)
         self._written = 0
-        self._consumers: dict[object, Stream] = {}
+        self._is_shared = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +74,7 @@ class Array:
         raise TypeError("a gpumem.Array cannot be pickled or copied; use its numpy() or tobytes()")
 
     def numpy(self) -> Any:
-        """Downloads it into a new NumPy array, behind the work of the streams that took it."""
+        """Downloads it into a new NumPy array, behind any work that its consumers have queued."""
         import numpy
 
         dtype = _dtypes.to_numpy(self._dtype)
@@ -96,7 +83,7 @@ class Array:
         return result
 
     def tobytes(self) -> bytes:
-        """Downloads the elements in C order, behind the work of the streams that took it."""
+        """Downloads the elements in C order, behind any work that its consumers have queued."""
         stored = memoryview(bytearray(self._size))
         self._download(address_of(stored))
         strides = dense_strides(self._shape, self._dtype.size, self._fortran)
@@ -122,8 +109,7 @@ class Array:
         copy: bool | None = None,
     ) -> Any:
         """Exports it as the array API standard says. `stream` runs behind the upload, and the
-        memory's next tenant behind `stream`."""
-        _core.collect_loans()
+        memory's next tenant behind every stream."""
         if self._dtype.code is None:
             raise BufferError(f"DLPack has no type for {self.dtype}; upload a view as numbers")
         target = self.__dlpack_device__() if dl_device is None else (dl_device[0], dl_device[1])
@@ -135,14 +121,12 @@ class Array:
         native = self._native_stream(stream, target)
 
         source = self._clone() if copy and not downloads else self
-        consumer = owner = None
         if downloads:
             self._wait_for_consumers()
         elif target == _CPU:
             _core.wait_on_host(source._home, source._written)
-        elif native != _NO_ORDERING:
-            owner = _stream_owner(self._device, native)
-            consumer = source._hand_over(native, owner).handle
+        else:
+            source._hand_over(native)
         return _core.lend(
             source._buffer,
             target,
@@ -151,17 +135,15 @@ class Array:
             dense_strides(self._shape, 1, self._fortran),
             max_version is not None and max_version[0] >= 1,
             downloads or source is not self,
-            consumer,
-            owner,
             self._home if downloads else None,
         )
 
     def _native_stream(self, stream: int | None, target: tuple[int, int]) -> int:
         if stream is None:
-            return LEGACY_STREAM
+            return _LEGACY_STREAM
         if isinstance(stream, bool) or not isinstance(stream, int):
             raise TypeError(f"stream is an integer handle or None, not {stream!r}")
-        reserved = (0,) if self._device.backend == "cuda" else (LEGACY_STREAM, PER_THREAD_STREAM)
+        reserved = (0,) if self._device.backend == "cuda" else (_LEGACY_STREAM, _PER_THREAD_STREAM)
         if stream != _NO_ORDERING and (
             target == _CPU or stream in reserved or not 0 <= stream < 2**64
         ):
@@ -169,12 +151,12 @@ class Array:
             raise ValueError(f"DLPack allows no stream {stream} on {place}; None is the default")
         return stream
 
-    def _hand_over(self, native: int, owner: object) -> Stream:
-        consumer = self._device.stream(native, owner)
-        _core.hand_over(self._buffer, self._home, self._written, consumer.handle)
-        # Each thread has its own stream behind the one handle.
-        key = consumer if native == PER_THREAD_STREAM else native
-        return self._consumers.setdefault(key, consumer)
+    def _hand_over(self, native: int) -> None:
+        """A consumer may go on to any of its streams, and DLPack has no way to tell of that."""
+        _core.record_use_anywhere(self._buffer)
+        self._is_shared = True
+        if native != _NO_ORDERING:
+            _core.wait_on_stream(self._home, self._written, native)
 
     def _mark_written(self) -> Array:
         self._written = _core.mark(self._home)
@@ -182,8 +164,8 @@ class Array:
 
     def _wait_for_consumers(self) -> None:
         """The host waits, since a wait on the shared stream would hold up every upload."""
-        for consumer in list(self._consumers.values()):
-            _core.wait_on_host(consumer.handle, _core.mark(consumer.handle))
+        if self._is_shared:
+            _core.sync_device(self._device.handle)
 
     def _download(self, address: int) -> None:
         self._wait_for_consumers()

@@ -1,4 +1,4 @@
-"""The C extension. A handle is released with its last reference, before its `owner` is dropped."""
+"""The C extension. A handle is released with its last reference."""
 
 from typing import NewType
 
@@ -18,20 +18,24 @@ def stats(device: Device, kind: int, /) -> tuple[int, int, int, int, int, int]:
 
 def report(device: Device, /) -> str: ...
 def trim(device: Device, /) -> None: ...
+def sync_device(device: Device, /) -> None: ...
 def set_budget(device: Device, kind: int, size: int, /) -> None: ...
 def create_stream(device: Device, /) -> Stream: ...
-def wrap_stream(device: Device, native: int, owner: object, /) -> Stream: ...
 def mark(stream: Stream, /) -> int:
     """The value of a fence behind all that is queued."""
 
 def wait_on_host(stream: Stream, fence: int, /) -> None: ...
-def hand_over(buffer: Buffer, home: Stream, fence: int, consumer: Stream, /) -> None:
-    """Orders `consumer` behind the fence, and the memory's next tenant behind `consumer`."""
+def wait_on_stream(home: Stream, fence: int, native: int, /) -> None:
+    """Has a framework's stream run behind the fence."""
 
-def allocate(
-    stream: Stream, size: int, kind: int, tag: str | None, owner: object, /
+def record_use_anywhere(buffer: Buffer, /) -> None: ...
+def allocate(stream: Stream, size: int, tag: str | None, /) -> tuple[Buffer, int]:
+    """A storage buffer and its address."""
+
+def allocate_on(
+    device: Device, client: int, native: int, size: int, kind: int, tag: str | None, /
 ) -> tuple[Buffer, int]:
-    """The buffer and its address, which for pinned memory is the host's."""
+    """A buffer on a framework's stream, and its address, which for pinned memory is the host's."""
 
 def write(stream: Stream, to: Buffer, offset: int, address: int, size: int, /) -> None: ...
 def write_file(stream: Stream, to: Buffer, descriptor: int, file_offset: int, /) -> None: ...
@@ -48,18 +52,10 @@ def lend(
     strides: _Axes,
     is_versioned: bool,
     is_copy: bool,
-    consumer: Stream | None,
-    owner: object,
     download_on: Stream | None,
     /,
 ) -> object:
-    """A DLPack capsule of the buffer, or with `download_on` of a host copy.
-
-    It keeps the wrapper of `consumer` open until its deleter runs, and `owner` alive for longer.
-    """
-
-def collect_loans() -> None:
-    """Drops the owners of the tensors that their consumers have deleted."""
+    """A DLPack capsule of the buffer, or with `download_on` of a host copy."""
 
 def describe(capsule: object, /) -> tuple[int, tuple[int, int, int], _Axes, _Axes | None]:
     """A DLPack tensor's address, (code, bits, lanes), shape and strides, without taking it."""

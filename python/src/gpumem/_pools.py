@@ -45,9 +45,7 @@ def report(device: str | None = None) -> str:
 
 def trim(device: str | None = None) -> None:
     """Returns unused memory to the driver, after the work that is queued on it."""
-    opened = open_device(device)
-    opened.close_idle_streams()
-    _core.trim(opened.handle)
+    _core.trim(open_device(device).handle)
 
 
 def set_budget(size: int | None, device: str | None = None, *, kind: Kind = "storage") -> None:

@@ -46,6 +46,17 @@ def test_a_late_install_and_exit_with_memory_alive(run_script):
     run_script(script, GPUMEM_BACKEND="cuda:0", CUPY_CUDA_PER_THREAD_DEFAULT_STREAM="1")
 
 
+def test_installing_leaves_time_to_hide_the_gpus(run_script):
+    require("cupy")
+    script = """
+        import os, cupy, gpumem
+        gpumem.cupy.install()
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        assert not cupy.is_available()
+    """
+    run_script(script, GPUMEM_BACKEND="cuda:0")
+
+
 def settle(cupy):
     cupy.cuda.Device().synchronize()
     cupy.get_default_pinned_memory_pool().free_all_blocks()  # drops finished copies' sources
@@ -206,23 +217,19 @@ def alone_threads_and_short_lived_streams(cp):
     assert gpumem.stats().reserved_bytes <= before.reserved_bytes
 
 
-def alone_a_capture_refuses_allocations_and_has_two_ways_round(cp):
-    pool = cp.cuda.MemoryPool()
+def alone_a_graph_keeps_its_temporaries(cp):
     with cp.cuda.Stream(non_blocking=True) as stream:
-        source = cp.array(np.ones(8))
-        out = source + source
+        source = cp.array(np.ones(MIB))
+        (source + source) * source + source
         stream.begin_capture()
-        try:
-            with pytest.raises(gpumem.UnsupportedError, match="captures a graph"):
-                source + source
-            cp.add(source, source, out=out)
-            with cp.cuda.using_allocator(pool.malloc):
-                result = out + out
-        finally:
-            graph = stream.end_capture()
-        source.set(np.full(8, 5.0))
+        result = (source + source) * source + source
+        graph = stream.end_capture()
+        gpumem.trim()
+        sentinels = [cp.full(MIB, 9.0) for _ in range(4)]
+        source.set(np.full(MIB, 5.0))
         graph.launch(stream)
-        assert result.get().tolist() == [20] * 8
+        assert np.unique(result.get()).tolist() == [55]
+        assert all(np.unique(each.get()).tolist() == [9] for each in sentinels)
 
 
 def shared_one_pool_and_one_budget():

@@ -1,5 +1,6 @@
 """upload() and load() on a real GPU, taken by PyTorch and CuPy on their own allocators."""
 
+import ctypes
 import gc
 import importlib.util
 
@@ -93,15 +94,16 @@ def case_large_transfers(torch, tmp_path):
 
 def hold_up_uploads(torch, stream):
     """Makes the stream of uploads wait for a kernel that spins on `stream`."""
-    from gpumem import _core, _devices
+    from gpumem import _devices, _paths
 
-    device = _devices.open_device(None)
-    busy = device.stream(stream.cuda_stream, None).handle
-    buffer, _ = _core.allocate(busy, 1, _devices.STORAGE, None, None)
+    capsule = _devices.open_device(None).transfers
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    handle = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"gpumem.stream")
+    native = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+    uploads = native(("gpumem_stream_native", ctypes.CDLL(str(_paths.library()))))(handle)
     with torch.cuda.stream(stream):
         torch.cuda._sleep(SPIN_CYCLES)
-    _core.hand_over(buffer, busy, _core.mark(busy), device.transfers)
-    return buffer
+    torch.cuda.ExternalStream(uploads).wait_stream(stream)
 
 
 @pytest.mark.parametrize("consumer", ["torch-default", "torch-side", "cupy-own", "cupy-per-thread"])
@@ -109,7 +111,7 @@ def case_the_consumer_runs_behind_an_upload_that_is_held_up(torch, cupy, consume
     values = np.random.default_rng().integers(1 << 30, size=1024)
     busy, side = torch.cuda.Stream(), torch.cuda.Stream()
     warm = gpumem.upload(np.zeros_like(values))
-    marker = hold_up_uploads(torch, busy)
+    hold_up_uploads(torch, busy)
     array = gpumem.upload(values)
     assert not busy.query(), "the upload blocked the host, so this case shows nothing"
     if consumer.startswith("torch"):
@@ -121,7 +123,7 @@ def case_the_consumer_runs_behind_an_upload_that_is_held_up(torch, cupy, consume
         ) if consumer == "cupy-own" else cupy.cuda.Stream.ptds:
             seen = cupy.from_dlpack(array).get()
     assert np.array_equal(seen, values)
-    del warm, marker
+    del warm
 
 
 def case_memory_is_not_reused_under_a_busy_consumer(torch):

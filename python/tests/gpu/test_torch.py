@@ -319,6 +319,38 @@ def test_compiled_graphs_branch_from_a_checkpoint():
     assert torch._inductor.cudagraph_trees.get_manager(0).debug_checkpointing_counter > 0
 
 
+def test_deleting_a_memory_pool_leaves_the_other_caches_alone():
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        block(MIB)
+    block(256 * MIB)
+    del pool
+    assert torch.cuda.memory_reserved() >= 256 * MIB
+
+
+def test_a_capture_on_an_external_stream_reuses_its_temporaries():
+    given, graph = torch.zeros(8 * MIB, device="cuda"), torch.cuda.CUDAGraph()
+    assert holds(given + 1, 1)
+    reserved = torch.cuda.memory_reserved()
+    with ExternalStream() as stream, torch.cuda.graph(graph, stream=stream):
+        result = given
+        for _ in range(20):
+            result = result + 1
+    graph.replay()
+    assert holds(result, 20) and torch.cuda.memory_reserved() - reserved <= 3 * 32 * MIB
+
+
+def test_running_out_waits_for_work_as_long_as_pytorch_does():
+    block(1, 0)
+    leave_room(300 * MIB)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = block(256 * MIB)
+        torch.cuda._sleep(30 * LONG_CYCLES)
+        late.fill_(1)
+        del late
+    assert holds(block(256 * MIB, 2), 2)
+
+
 def test_the_profiler_sees_allocations():
     activities = [torch.profiler.ProfilerActivity.CPU]
     with torch.profiler.profile(activities=activities, profile_memory=True) as profile:

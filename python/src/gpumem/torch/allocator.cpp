@@ -2,9 +2,11 @@
 #include "device.hpp"
 #include "refusals.hpp"
 
-#include <c10/core/impl/GPUTrace.h>
+#include <gpumem/cuda.h>
 
-#include <cstring>
+#include <c10/core/impl/GPUTrace.h>
+#include <c10/cuda/CUDAGuard.h>
+
 #include <deque>
 #include <pthread.h>
 
@@ -69,10 +71,7 @@ class Allocator final : public Refusals
 
     void *raw_alloc_with_stream(size_t size, cudaStream_t handle) override
     {
-        DeviceIndex index = c10::cuda::current_device();
-        NativeStream current = current_stream(index);
-        return size ? take(size, index, {handle, current.handle == handle && current.lasts})
-                    : nullptr;
+        return size ? take(size, c10::cuda::current_device(), handle) : nullptr;
     }
 
     void raw_delete(void *pointer) override
@@ -101,9 +100,8 @@ class Allocator final : public Refusals
         if (!pointer.get() || pointer.get_deleter() != free_pointer)
             return;
         Entry entry = find(pointer.get());
-        NativeStream native = NativeStream::of(stream);
         if (stream.device_index() == entry.device)
-            return device(entry.device).record_use(entry, native);
+            return device(entry.device).record_use(entry, stream);
         refuse("record_stream with a stream of another device");
     }
 
@@ -128,10 +126,15 @@ class Allocator final : public Refusals
 
     // ---- Limits
 
-    void emptyCache(MempoolId_t) override
+    // Deleting a MemPool names it, and must leave the other caches alone: a graph may point there.
+    void emptyCache(MempoolId_t pool) override
     {
-        for (Device &each : devices_)
-            each.empty_cache();
+        for (Device &each : devices_) {
+            if (pool == no_pool)
+                each.empty_cache();
+            else
+                each.drop_unused_pools();
+        }
     }
 
     double getMemoryFraction(DeviceIndex index) override
@@ -273,12 +276,10 @@ class Allocator final : public Refusals
 
     // ---- Several devices
 
-    // The runtime's call covers plain blocks, and the setting covers pages.
+    // The runtime's call covers plain blocks, and gpumem's covers pages.
     void enablePeerAccess(DeviceIndex index, DeviceIndex owner) override
     {
-        gpumem_device *opened = device(owner).open();
-        if (std::strcmp(Device::pool_info(opened).heap, "paged") == 0 && !pages_admit_peers())
-            refuse("copies between GPUs until gpumem.ini has `peer_access = on` under [cuda]");
+        check(gpumem_cuda_grant_peer(device(owner).open(), index));
         c10::cuda::CUDAGuard current(index);
         cudaError_t result = cudaDeviceEnablePeerAccess(owner, 0);
         if (result == cudaErrorPeerAccessAlreadyEnabled)
@@ -296,25 +297,14 @@ class Allocator final : public Refusals
     }
 
   private:
-    static NativeStream current_stream(DeviceIndex index)
+    static cudaStream_t current_stream(DeviceIndex index)
     {
-        return NativeStream::of(c10::cuda::getCurrentCUDAStream(index));
+        return c10::cuda::getCurrentCUDAStream(index).stream();
     }
 
     static c10::DataPtr own(void *pointer, DeviceIndex index)
     {
         return {pointer, pointer, free_pointer, c10::Device(c10::kCUDA, index)};
-    }
-
-    static bool pages_admit_peers()
-    {
-        bool on = false;
-        auto look = [](void *found, const gpumem_setting_info *setting) {
-            if (!std::strcmp(setting->section, "cuda") && !std::strcmp(setting->key, "peer_access"))
-                *static_cast<bool *>(found) = setting->number != 0;
-        };
-        check(gpumem_runtime_visit_settings(nullptr, look, &on));
-        return on;
     }
 
     Device &device(DeviceIndex index)
@@ -332,7 +322,7 @@ class Allocator final : public Refusals
         return entry;
     }
 
-    void *take(size_t size, DeviceIndex index, NativeStream stream)
+    void *take(size_t size, DeviceIndex index, cudaStream_t stream)
     {
         std::string tag;
         if (is_tagged_) {

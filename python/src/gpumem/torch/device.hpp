@@ -5,8 +5,6 @@
 #include "pools.hpp"
 #include "streams.hpp"
 
-#include <c10/cuda/CUDAGuard.h>
-
 #include <atomic>
 #include <string>
 
@@ -18,6 +16,7 @@ class Device
   public:
     // PyTorch aligns and pads to this, and kernels count on it.
     static constexpr size_t unit = 512;
+    static constexpr uint64_t client = 0x746f726368; // "torch"
 
     Device(c10::DeviceIndex index, Ledger &ledger) : index_(index), ledger_(ledger)
     {
@@ -69,55 +68,53 @@ class Device
         return fraction_;
     }
 
-    // The device is current. If there is no room, the entry has no buffer and `lack` says why.
-    Entry allocate(size_t size, NativeStream stream, const char *tag, std::string &lack)
+    // If there is no room, the entry has no buffer and `lack` says why. gpumem waits only seconds
+    // for queued work, so the second try comes after a wait for all of it, as PyTorch's does.
+    Entry allocate(size_t size, cudaStream_t stream, const char *tag, std::string &lack)
     {
-        open();
-        std::lock_guard guard(mutex_);
         Entry entry = try_allocate(size, stream, tag, lack);
-        if (entry.buffer || !reclaim(false))
+        if (entry.buffer || !drop_unused_pools())
             return entry;
         ledger_.visit_stats(index_, [](DeviceStats &stats) { stats.num_alloc_retries++; });
         return try_allocate(size, stream, tag, lack);
     }
 
-    void record_use(const Entry &entry, NativeStream stream)
+    void record_use(const Entry &entry, c10::cuda::CUDAStream stream)
     {
+        if (stream.stream() == entry.stream)
+            return;
         std::lock_guard guard(mutex_);
-        const Route &route = streams_.route(if_open(), stream);
-        if (!route.is_mirror)
-            return check(gpumem_buffer_record_use(entry.buffer.get(), route.stream.get()));
-        ledger_.note_external_use(entry.pointer(), stream.handle);
-        c10::cuda::CUDAGuard current(index_);
-        if (!stream.is_capturing())
-            catch_up(route, stream);
+        streams_.record_use(entry.buffer.get(), stream);
     }
 
-    // Scripts count on the wait that cudaFree has, for work that they did not record. Unmapping has
-    // none.
+    // Waits for the device, since a pool's graph may still be running. As on PyTorch's allocator,
+    // nothing is given back during a capture, and then this is false.
+    bool drop_unused_pools()
+    {
+        std::unique_lock guard(mutex_);
+        if (!if_open() || pools_.any_capture())
+            return false;
+        std::vector<Arena> unused = pools_.take_unused();
+        guard.unlock();
+        check(gpumem_device_sync(if_open()));
+        return true;
+    }
+
     void empty_cache()
     {
-        if (!if_open())
-            return;
-        {
-            std::lock_guard guard(mutex_);
-            reclaim(true);
-        }
-        check(gpumem_device_trim(if_open()));
+        if (drop_unused_pools())
+            check(gpumem_device_trim(if_open()));
     }
 
-    // A graph's filter picks no stream until its capture has begun, on the current one. That enters
-    // now, so that no other thread is signalling it at that moment. Forked streams enter late.
+    // A graph's filter picks no stream until its capture has begun, on the current one.
     void begin_pool(c10::MempoolId_t id, std::function<bool(cudaStream_t)> filter)
     {
         open();
-        auto current = NativeStream::of(c10::cuda::getCurrentCUDAStream(index_));
-        bool is_for_graph = current.handle && !filter(current.handle);
+        cudaStream_t current = c10::cuda::getCurrentCUDAStream(index_).stream();
+        bool is_for_graph = current && !filter(current);
         std::lock_guard guard(mutex_);
-        gpumem_arena *arena = pools_.retain(if_open(), id);
-        pools_.begin({id, arena, std::move(filter), is_for_graph});
-        if (is_for_graph)
-            pools_.place(current.wrap(if_open()).get(), arena);
+        pools_.begin(if_open(),
+                     {id, pools_.retain(if_open(), id), std::move(filter), is_for_graph});
     }
 
     template <class Action> auto with_pools(Action action)
@@ -127,86 +124,32 @@ class Device
     }
 
   private:
-    // The rest hold the lock.
-
-    // The pool's own alignment is less than the unit, but it keeps to the unit until something
-    // else, such as CuPy, allocates an odd size. Asking for an alignment is a little slower.
-    Buffer take(gpumem_stream *stream, size_t size, const char *tag, std::string &lack)
+    Entry try_allocate(size_t requested, cudaStream_t stream, const char *tag, std::string &lack)
     {
+        Entry entry{nullptr, requested, index_, no_pool, stream};
+        Arena arena;
+        with_pools([&](Pools &pools) {
+            if (const Pools::Scope *scope = pools.match(stream)) {
+                entry.pool = scope->id;
+                arena.reset(gpumem_arena_retain(scope->arena));
+            }
+        });
         gpumem_alloc_options options{sizeof options};
-        options.alignment = must_align_ ? unit : 0;
+        options.alignment = unit;
         options.tag = tag;
+        options.arena = arena.get();
+        options.client = client;
+        size_t size =
+            requested > SIZE_MAX - unit ? requested : (requested + unit - 1) / unit * unit;
         gpumem_buffer *taken = nullptr;
-        gpumem_status status = must_align_ || tag
-                                   ? gpumem_alloc_with(stream, size, &options, &taken)
-                                   : gpumem_alloc(stream, size, &taken);
+        gpumem_status status = gpumem_alloc_on(open(), stream, size, &options, &taken);
         if (status == GPUMEM_ERROR_OUT_OF_MEMORY || status == GPUMEM_ERROR_OVER_BUDGET ||
             status == GPUMEM_ERROR_TOO_BIG)
             lack = gpumem_last_error();
         else
             check(status);
-        if (gpumem_buffer_address(taken) % unit == 0)
-            return Buffer(taken);
-        gpumem_buffer_release(taken);
-        must_align_ = true;
-        return take(stream, size, tag, lack);
-    }
-
-    // Only a capturing stream stays in its arena. Another may be shared with allocations that the
-    // pool's filter does not pick.
-    Entry try_allocate(size_t requested, NativeStream native, const char *tag, std::string &lack)
-    {
-        size_t size =
-            requested > SIZE_MAX - unit ? requested : (requested + unit - 1) / unit * unit;
-        const Route &route = streams_.route(if_open(), native);
-        if (!route.is_mirror && !pools_.any_scope())
-            return {take(route.stream.get(), size, tag, lack), requested, index_};
-
-        const Pools::Scope *scope = pools_.match(native.handle);
-        bool capturing = native.is_capturing();
-        TORCH_CHECK(
-            scope || !capturing,
-            "gpumem: cannot allocate on a stream that is capturing outside torch.cuda.graph");
-        Stream direct = route.is_mirror && capturing ? native.wrap(if_open()) : nullptr;
-        gpumem_stream *stream = direct ? direct.get() : route.stream.get();
-        bool mirrored = route.is_mirror && !capturing;
-        if (mirrored)
-            catch_up(route, native);
-
-        pools_.place(stream, scope ? scope->arena : nullptr);
-        Entry entry{take(stream, size, tag, lack), requested, index_, scope ? scope->id : no_pool};
-        if (!capturing)
-            pools_.place(stream, nullptr);
-        if (mirrored)
-            streams_.order(route.native(), native.handle);
-        if (route.is_mirror)
-            entry.external_streams.push_back(native.handle);
+        entry.buffer.reset(taken);
         return entry;
-    }
-
-    // Releases what was freed after work on an external stream, which is known to exist now.
-    void catch_up(const Route &mirror, NativeStream external)
-    {
-        std::vector<Buffer> freed = ledger_.take_awaiting(index_, external.handle);
-        if (!freed.empty())
-            streams_.order(external.handle, mirror.native());
-        for (const Buffer &buffer : freed)
-            check(gpumem_buffer_record_use(buffer.get(), mirror.stream.get()));
-    }
-
-    // Lets go of memory whose last work gpumem cannot see: graphs that are gone, and frees on
-    // external streams. That takes a wait for the whole device, which a capture forbids.
-    bool reclaim(bool always_wait)
-    {
-        if (pools_.any_capture())
-            return false;
-        auto awaiting = ledger_.take_all_awaiting(index_);
-        if (!always_wait && awaiting.empty() && !pools_.has_unused())
-            return false;
-        c10::cuda::CUDAGuard current(index_);
-        C10_CUDA_CHECK(cudaDeviceSynchronize());
-        pools_.drop_unused();
-        return true;
     }
 
     const c10::DeviceIndex index_;
@@ -216,10 +159,9 @@ class Device
     uint64_t configured_budget_ = 0;
     std::atomic<double> fraction_{1.0};
 
-    std::mutex mutex_; // comes before the ledger's
+    std::mutex mutex_; // guards the rest, and is never held across a wait
     Streams streams_;
     Pools pools_;
-    bool must_align_ = false;
 };
 
 } // namespace gpumem_torch

@@ -6,7 +6,6 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/util/flat_hash_map.h>
 
-#include <algorithm>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -23,7 +22,7 @@ struct Entry {
     size_t requested = 0;
     c10::DeviceIndex device = 0;
     c10::MempoolId_t pool = no_pool;
-    std::vector<cudaStream_t> external_streams; // that have used it; see streams.hpp
+    cudaStream_t stream = nullptr; // of its allocation
 
     size_t size() const
     {
@@ -35,7 +34,7 @@ struct Entry {
     }
     Entry copy() const
     {
-        return {share(buffer), requested, device, pool, external_streams};
+        return {share(buffer), requested, device, pool, stream};
     }
 };
 
@@ -63,8 +62,6 @@ class Ledger
         Entry entry = std::move(found->second);
         entries_.erase(found);
         count(entry, &c10::CachingAllocator::Stat::decrease);
-        for (cudaStream_t stream : entry.external_streams)
-            accounts_[entry.device].awaiting[stream].push_back(share(entry.buffer));
         return entry;
     }
 
@@ -85,32 +82,10 @@ class Ledger
         return members;
     }
 
-    void note_external_use(void *pointer, cudaStream_t stream)
-    {
-        std::lock_guard guard(mutex);
-        auto &streams = entries_.at(pointer).external_streams;
-        if (std::find(streams.begin(), streams.end(), stream) == streams.end())
-            streams.push_back(stream);
-    }
-
-    // Freed buffers whose work on an external stream gpumem has not been told of.
-    std::vector<Buffer> take_awaiting(c10::DeviceIndex device, cudaStream_t stream)
-    {
-        std::lock_guard guard(mutex);
-        auto node = accounts_[device].awaiting.extract(stream);
-        return node ? std::move(node.mapped()) : std::vector<Buffer>{};
-    }
-
-    std::map<cudaStream_t, std::vector<Buffer>> take_all_awaiting(c10::DeviceIndex device)
-    {
-        std::lock_guard guard(mutex);
-        return std::exchange(accounts_[device].awaiting, {});
-    }
-
     template <class Visitor> void visit_stats(c10::DeviceIndex device, Visitor visit)
     {
         std::lock_guard guard(mutex);
-        visit(accounts_[device].stats);
+        visit(stats_[device]);
     }
 
     void reset(c10::DeviceIndex device, void (c10::CachingAllocator::Stat::*how)())
@@ -125,15 +100,10 @@ class Ledger
   private:
     static constexpr size_t largest_small = 1 << 20; // where PyTorch's two pools meet
 
-    struct Account {
-        DeviceStats stats;
-        std::map<cudaStream_t, std::vector<Buffer>> awaiting;
-    };
-
     void count(const Entry &entry, void (c10::CachingAllocator::Stat::*change)(size_t))
     {
         using c10::CachingAllocator::StatType;
-        DeviceStats &stats = accounts_[entry.device].stats;
+        DeviceStats &stats = stats_[entry.device];
         size_t size = entry.size();
         for (StatType type : {StatType::AGGREGATE, size <= largest_small ? StatType::SMALL_POOL
                                                                          : StatType::LARGE_POOL}) {
@@ -145,7 +115,7 @@ class Ledger
     }
 
     ska::flat_hash_map<void *, Entry> entries_;
-    std::map<c10::DeviceIndex, Account> accounts_;
+    std::map<c10::DeviceIndex, DeviceStats> stats_;
 };
 
 } // namespace gpumem_torch

@@ -28,16 +28,13 @@ class Pools
     gpumem_arena *retain(gpumem_device *device, c10::MempoolId_t id)
     {
         Pool &pool = pools_[id];
-        if (!pool.arena) {
-            gpumem_arena *made = nullptr;
-            check(gpumem_arena_create(device, &made));
-            pool.arena.reset(made);
-        }
+        if (!pool.arena)
+            pool.arena = create_arena(device);
         pool.users++;
         return pool.arena.get();
     }
 
-    // A graph may still be running, so the arena stays until drop_unused. A capture that failed
+    // A graph may still be running, so the arena stays until take_unused. A capture that failed
     // may never have ended its scope.
     void release(c10::MempoolId_t id)
     {
@@ -55,21 +52,20 @@ class Pools
         return found == pools_.end() ? 0 : found->second.users;
     }
 
-    bool has_unused() const
+    std::vector<Arena> take_unused()
     {
-        return std::any_of(pools_.begin(), pools_.end(),
-                           [](const auto &each) { return each.second.users == 0; });
+        std::vector<Arena> unused;
+        for (auto &[id, pool] : pools_)
+            if (!pool.users)
+                unused.push_back(std::move(pool.arena));
+        std::erase_if(pools_, [](const auto &each) { return !each.second.users; });
+        return unused;
     }
 
-    // The device is idle.
-    void drop_unused()
+    void begin(gpumem_device *device, Scope scope)
     {
-        for (auto each = pools_.begin(); each != pools_.end();)
-            each = each->second.users ? std::next(each) : pools_.erase(each);
-    }
-
-    void begin(Scope scope)
-    {
+        if (scope.is_for_graph && !any_capture())
+            announce_capture(device);
         scopes_.push_back(std::move(scope));
     }
 
@@ -79,22 +75,16 @@ class Pools
                                   [&](const Scope &each) { return each.id == id; });
         if (scope == scopes_.rend())
             return false;
-        for (auto [stream, arena] : Entered(entered_))
-            if (arena == scope->arena)
-                place(stream, nullptr);
+        bool was_for_graph = scope->is_for_graph;
         scopes_.erase(std::next(scope).base());
+        if (was_for_graph && !any_capture())
+            check(gpumem_arena_leave(notice_arena_.get(), notice_stream_.get()));
         return true;
-    }
-
-    bool any_scope() const
-    {
-        return !scopes_.empty();
     }
 
     bool any_capture() const
     {
-        return !entered_.empty() ||
-               std::any_of(scopes_.begin(), scopes_.end(),
+        return std::any_of(scopes_.begin(), scopes_.end(),
                            [](const Scope &each) { return each.is_for_graph; });
     }
 
@@ -106,31 +96,37 @@ class Pools
         return scope == scopes_.rend() ? nullptr : &*scope;
     }
 
-    // Has the stream in that arena, or with none in no arena.
-    void place(gpumem_stream *stream, gpumem_arena *arena)
-    {
-        auto found = entered_.find(stream);
-        if (found != entered_.end() && found->second == arena)
-            return;
-        if (found != entered_.end())
-            check(gpumem_arena_leave(entered_.extract(found).mapped(), stream));
-        if (arena) {
-            check(gpumem_arena_enter(arena, stream));
-            entered_[stream] = arena;
-        }
-    }
-
   private:
     struct Pool {
         Arena arena;
         int users = 0;
     };
 
-    using Entered = std::map<gpumem_stream *, gpumem_arena *>;
+    static Arena create_arena(gpumem_device *device)
+    {
+        gpumem_arena *made = nullptr;
+        check(gpumem_arena_create(device, &made));
+        return Arena(made);
+    }
+
+    // While any stream is in an arena, gpumem makes no call that could spoil a capture, and takes
+    // back no cached memory that the graph may name. The capturing stream may be an ExternalStream,
+    // which cannot be wrapped, so an idle one stands in for it.
+    void announce_capture(gpumem_device *device)
+    {
+        if (!notice_stream_) {
+            notice_arena_ = create_arena(device);
+            gpumem_stream *made = nullptr;
+            check(gpumem_stream_create(device, &made));
+            notice_stream_.reset(made);
+        }
+        check(gpumem_arena_enter(notice_arena_.get(), notice_stream_.get()));
+    }
 
     std::map<c10::MempoolId_t, Pool> pools_;
     std::vector<Scope> scopes_;
-    Entered entered_;
+    Arena notice_arena_;
+    Stream notice_stream_;
 };
 
 } // namespace gpumem_torch
