@@ -7,10 +7,13 @@ bench_libreplayer_la_SOURCES = bench/replayers/main.c bench/replayers/replayer.h
 bench_libreplayer_la_CPPFLAGS = $(TOOLS_CPPFLAGS)
 bench_libreplayer_la_LIBADD = tools/libtrace.la
 
-noinst_PROGRAMS += bench/replay-gpumem bench/scaling
+noinst_PROGRAMS += bench/replay-gpumem bench/replay-gpumem-bare bench/scaling
 bench_replay_gpumem_SOURCES = bench/replayers/gpumem.c tools/replay/player.c
 bench_replay_gpumem_CPPFLAGS = $(TOOLS_CPPFLAGS)
 bench_replay_gpumem_LDADD = bench/libreplayer.la $(LIBGPUMEM)
+bench_replay_gpumem_bare_SOURCES = bench/replayers/gpumem_bare.c
+bench_replay_gpumem_bare_CPPFLAGS = $(TOOLS_CPPFLAGS)
+bench_replay_gpumem_bare_LDADD = bench/libreplayer.la $(LIBGPUMEM)
 bench_scaling_SOURCES = bench/scaling.c
 bench_scaling_CPPFLAGS = $(TOOLS_CPPFLAGS)
 bench_scaling_LDADD = tools/libtrace.la $(LIBGPUMEM)

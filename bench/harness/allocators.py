@@ -15,6 +15,7 @@ from harness.programs import SOURCE, BenchError, Program, run
 
 GPUMEM = "gpumem"
 GPUMEM_MALLOC = "gpumem_malloc"
+GPUMEM_MALLOC_ON = "gpumem_malloc_on"
 GPUMEM_CHUNKED = "gpumem-chunked"
 ASYNC = "cudaMallocAsync"
 PYTORCH = "pytorch"
@@ -157,6 +158,9 @@ class Lineup:
 def line_up(build: Path, backend: str, index: int, wanted: Collection[str]) -> Lineup:
     own = str(build / "bench/replay-gpumem")
     lineup = Lineup({GPUMEM: Program([own, "buffers"]), GPUMEM_MALLOC: Program([own, "malloc"])})
+    if backend == "cuda":
+        bare = str(build / "bench/replay-gpumem-bare")
+        lineup.programs[GPUMEM_MALLOC_ON] = Program([bare, "default"])
     if backend == "vulkan":
         lineup.programs[GPUMEM_CHUNKED] = Program([own, "chunked"])
     peers = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC, TIME_LIMITED
+from harness.allocators import ASYNC, GPUMEM, GPUMEM_MALLOC, GPUMEM_MALLOC_ON, TIME_LIMITED
 from harness.programs import BenchError, Program, progress
 from harness.transfers import Transfer
 
@@ -153,7 +153,7 @@ def measure_traces(plan: Plan, results: Results) -> None:
 
 
 def measure_pairs(plan: Plan, results: Results) -> None:
-    for name, program in chosen(plan, [GPUMEM, GPUMEM_MALLOC, ASYNC]).items():
+    for name, program in chosen(plan, [GPUMEM, GPUMEM_MALLOC, GPUMEM_MALLOC_ON, ASYNC]).items():
         if pairs := results.attempt(f"{name} on pairs", program, "pairs", *PAIR_SIZES):
             results.pairs[name] = [Pair(**pair) for pair in pairs]
 
