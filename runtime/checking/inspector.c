@@ -19,7 +19,7 @@ static void stop(inspector *inspector)
 {
     if (!inspector->started)
         return;
-    timeline_close(&inspector->timeline);
+    timeline_close(&inspector->timeline, NULL);
     (void)timeline_finish(&inspector->timeline);
     atomic_store(&inspector->timeline.completed, UINT64_MAX);
     timeline_destroy(&inspector->timeline);

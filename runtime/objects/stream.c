@@ -140,6 +140,9 @@ void gpumem_stream_release(gpumem_stream *stream)
     if (stream->device->recorder)
         recorder_forget_stream(stream);
     timeline_attend(stream_timeline(stream));
+    /* A capture would take in the final signal, so then the device timeline stands in for it. */
+    if (!stream_is_running(stream))
+        (void)manager_device_timeline(&stream->device->manager, &(timeline *){NULL});
     member_close(&stream->member);
     device_drop_user(stream->device);
     stream_drop_hold(stream->device, &stream->member);

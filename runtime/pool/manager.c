@@ -220,7 +220,7 @@ void manager_list_member(manager *manager, member *added)
 void member_close(member *member)
 {
     if (!member->origin)
-        timeline_close(&member->timeline);
+        timeline_close(&member->timeline, member->lanes[0].pool->manager->device_timeline);
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         lane *lane = &member->lanes[kind];
         spin_acquire(&lane->lock);

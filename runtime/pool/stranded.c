@@ -31,8 +31,8 @@ static uint64_t stranded_on(const lane *lane, const range_queue *queue, bool hom
 
 static uint64_t stranded_in(lane *lane, timeline *device)
 {
-    bool holes_too = lane->timeline == device && !lane->is_cache &&
-                     !timeline_reached(device, pending_latest_hole(lane));
+    bool holes_too = (lane->timeline == device || lane->timeline->stand_in) && !lane->is_cache &&
+                     !timeline_reached(lane->timeline, pending_latest_hole(lane));
     uint64_t holes = 0;
     spin_acquire(&lane->lock);
     for (int i = 0; i < SHELF_COUNT; i++)

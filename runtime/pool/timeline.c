@@ -46,10 +46,21 @@ void timeline_await_signals(timeline *timeline)
     pthread_mutex_unlock(&timeline->signal_lock);
 }
 
+/* Turns a value that only a stand-in can show to be reached into the stand-in's own. */
+static timeline *witness_of(timeline *timeline, uint64_t *value)
+{
+    struct timeline *stand_in = timeline->stand_in;
+    if (!stand_in || *value <= atomic_load(&timeline->signalled))
+        return timeline;
+    *value = timeline->stand_in_value;
+    return stand_in;
+}
+
 bool timeline_can_reach(timeline *timeline, uint64_t value)
 {
     if (timeline_reached(timeline, value))
         return true;
+    timeline = witness_of(timeline, &value);
     pthread_mutex_lock(&timeline->signal_lock);
     bool can = value <= atomic_load(&timeline->signalled)
                    ? !timeline_is_frozen(timeline)
@@ -115,7 +126,7 @@ static void finish_without_signal(timeline *timeline)
 
 /* A stream that outlives its handles can have its final signal later: gpumem's own after a failure,
  * and a global one after a capture. What no signal covers is never reused. */
-void timeline_close(timeline *timeline)
+void timeline_close(timeline *timeline, struct timeline *device)
 {
     pthread_mutex_lock(&timeline->signal_lock);
     obstacle obstacle = obstacle_find(timeline);
@@ -127,6 +138,10 @@ void timeline_close(timeline *timeline)
         finish_without_signal(timeline);
     if (!timeline->owes_final_signal)
         retire(timeline);
+    if (device && obstacle == CAPTURING) {
+        timeline->stand_in_value = timeline_now(device);
+        timeline->stand_in = device;
+    }
     atomic_store(&timeline->closed, true);
     pthread_mutex_unlock(&timeline->signal_lock);
 }
@@ -134,8 +149,9 @@ void timeline_close(timeline *timeline)
 uint64_t timeline_last_value(timeline *timeline)
 {
     pthread_mutex_lock(&timeline->signal_lock);
-    uint64_t last =
-        timeline_is_retired(timeline) ? atomic_load(&timeline->signalled) : timeline_now(timeline);
+    uint64_t last = timeline_is_retired(timeline) && !timeline->stand_in
+                        ? atomic_load(&timeline->signalled)
+                        : timeline_now(timeline);
     pthread_mutex_unlock(&timeline->signal_lock);
     return last;
 }
@@ -221,8 +237,12 @@ gpumem_status timeline_poll(timeline *timeline)
 bool timeline_probe(timeline *timeline, uint64_t value)
 {
     obstacle found;
-    if (!timeline_reached(timeline, value) && try_signal(timeline, value, &found) == GPUMEM_OK)
-        (void)timeline_poll(timeline);
+    uint64_t shown = value;
+    struct timeline *witness = witness_of(timeline, &shown);
+    if (!timeline_reached(witness, shown) && try_signal(witness, shown, &found) == GPUMEM_OK)
+        (void)timeline_poll(witness);
+    if (witness != timeline && timeline_reached(witness, shown))
+        raise_to(&timeline->completed, value);
     return timeline_reached(timeline, value);
 }
 
@@ -239,7 +259,7 @@ static gpumem_status wait_for_device(timeline *timeline)
     return status;
 }
 
-gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout_ns)
+static gpumem_status wait_for(timeline *timeline, uint64_t value, uint64_t timeout_ns)
 {
     if (timeline_reached(timeline, value))
         return health_check(timeline->health);
@@ -259,6 +279,17 @@ gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout
     if (!status)
         raise_to(&timeline->completed, value);
     return health_note(timeline->health, status);
+}
+
+gpumem_status timeline_wait(timeline *timeline, uint64_t value, uint64_t timeout_ns)
+{
+    uint64_t shown = value;
+    struct timeline *witness =
+        timeline_reached(timeline, value) ? timeline : witness_of(timeline, &shown);
+    gpumem_status status = wait_for(witness, shown, timeout_ns);
+    if (!status && witness != timeline)
+        raise_to(&timeline->completed, value);
+    return status;
 }
 
 /* Holds the leader's signal_lock. Where nothing can capture, a signal does no harm. */
@@ -291,7 +322,7 @@ gpumem_status timeline_follow(timeline *follower, timeline *leader, uint64_t val
     if (arena)
         return follow_in_arena(follower, leader, value, arena);
     gpumem_status status = timeline_signal(leader, value);
-    if (status && atomic_load(&leader->cannot_signal))
+    if (status && (atomic_load(&leader->cannot_signal) || leader->stand_in))
         return timeline_wait(leader, value, GPUMEM_FOREVER);
     if (!status)
         status = timeline_poll(leader);

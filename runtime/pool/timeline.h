@@ -40,6 +40,10 @@ struct timeline {
     bool covers_device;        /* it is the device timeline */
     atomic_bool cannot_signal; /* the plugin has refused to signal the device timeline, for good */
     atomic_size_t pins;        /* keep the timeline's stream from being freed */
+    /* Of a stream that was released while it captured, and so got no final signal: the device
+     * timeline, and a value of it that covers all of the stream's work. */
+    timeline *_Atomic stand_in;
+    uint64_t stand_in_value;
     /* The values that the slow path looks for and waits for; guarded by the manager's lock. */
     uint64_t wanted;
     uint64_t awaited;
@@ -70,7 +74,7 @@ bool timeline_can_reach(timeline *timeline, uint64_t value);
 /* The same for a wait on the device, which needs a signal. */
 static inline bool timeline_can_be_followed(timeline *timeline, uint64_t value)
 {
-    return !timeline->covers_device && timeline_can_reach(timeline, value);
+    return !timeline->covers_device && !timeline->stand_in && timeline_can_reach(timeline, value);
 }
 
 /* The default stream's handle can name another stream on the calling thread, and the plugin then
@@ -82,8 +86,9 @@ static inline void timeline_attend(timeline *timeline)
         timeline->queues->attend(timeline->queue);
 }
 
-/* Makes the final signal, after which the application's stream is left alone. */
-void timeline_close(timeline *timeline);
+/* Makes the final signal, after which the application's stream is left alone. `device` is the
+ * device timeline, or NULL. */
+void timeline_close(timeline *timeline, struct timeline *device);
 
 /* The last value that a timeline can be known to reach. */
 uint64_t timeline_last_value(timeline *timeline);

@@ -203,6 +203,30 @@ CAPTURE_TEST(without_an_arena_the_graph_keeps_its_memory_until_it_is_gone)
     free(wanted);
 }
 
+/* A library wraps its caller's stream for the length of one call, whether that captures or not. */
+HEAP_TEST(capture, a_stream_that_is_released_within_it_strands_nothing)
+{
+    need_cuda_or_hip();
+    native_context_enter(0);
+    void *native = native_stream_create();
+    gpumem_stream *stream = NULL;
+    MUST(gpumem_stream_wrap(rig->device, native, &stream));
+    gpumem_buffer *earlier = TAKE(stream, 3 * MIB);
+    PAINT(stream, earlier, 1);
+    gpumem_buffer_release(earlier);
+    DRIVER(begin, native, MODE_GLOBAL);
+    gpumem_buffer *scratch = TAKE(stream, DATA);
+    PAINT(stream, scratch, 2);
+    gpumem_buffer_release(scratch);
+    gpumem_stream_release(stream);
+    void *graph = finish_capture(native);
+    DRIVER(launch, graph, native);
+    DRIVER(destroy_executable, graph);
+    native_stream_destroy(native);
+    native_context_leave(0);
+    await_no_memory(rig);
+}
+
 PLAIN_TEST(capture, a_graph_keeps_its_device_open)
 {
     need_cuda_or_hip();
