@@ -138,7 +138,7 @@ def judge_cuda(results: Results, processors: int) -> list[Verdict]:
     ]
     return [
         *judge_reserved(results),
-        *judge_mean_warm_time(results, PYTORCH, 4),
+        *judge_mean_warm_time(results, PYTORCH, 9),
         *on_every_trace(results, ASYNC, times),
         *(
             at_least(12, f"warm pair, {ASYNC} ÷ {name}", pair_speedups(results, name))

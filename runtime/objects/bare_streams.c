@@ -50,19 +50,18 @@ static void retire(bare_stream *bare)
     bare->ended_by = timeline_now(bare->stream.member.device_timeline);
 }
 
-/* A stream whose work is over leaves its record to a later one in its slot, live buffers and all.
- * In another slot that would be too bold: the frameworks would not give it those when they are
- * freed. */
+/* A stream whose work is over leaves its record to a later one in its slot, with the buffers that
+ * are still live. In another slot that would be too bold: the frameworks would not give it those
+ * when they are freed. What was freed since the stream ended may have later readers, so that must
+ * go. */
 static bare_stream *find_ended(gpumem_device *device, uint64_t client, uint64_t slot)
 {
-    bare_stream *oldest = NULL;
     for (bare_stream *each = *bare_bucket(device, slot); each; each = each->next)
         if (each->slot == slot && each->client == client &&
-            (!oldest || each->ended_by < oldest->ended_by))
-            oldest = each;
-    return oldest && timeline_probe(oldest->stream.member.device_timeline, oldest->ended_by)
-               ? oldest
-               : NULL;
+            timeline_probe(each->stream.member.device_timeline, each->ended_by) &&
+            member_empty(&each->stream.member))
+            return each;
+    return NULL;
 }
 
 static bool has_buffers(member *member)

@@ -78,9 +78,11 @@ gpumem_status gpumem_stream_create(gpumem_device *device, gpumem_stream **out)
 static gpumem_stream *retain_known(gpumem_device *device, uint64_t key)
 {
     for (member *each = device->manager.members; each; each = each->next) {
+        /* An arena's annex and the device timeline's member are part of no stream. */
+        if (each->origin || each->timeline.covers_device)
+            continue;
         gpumem_stream *stream = (gpumem_stream *)each;
-        if (!each->origin && stream->has_key && stream->key == key &&
-            count_up_unless_zero(&stream->references))
+        if (stream->has_key && stream->key == key && count_up_unless_zero(&stream->references))
             return stream;
     }
     return NULL;

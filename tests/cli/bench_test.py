@@ -59,7 +59,7 @@ class Verdicts(unittest.TestCase):
         self.assertIsNone(verdict(results, "several streams")[0])
 
     def test_pytorch_is_judged_by_the_geometric_mean(self) -> None:
-        for slow, met in ((150, False), (170, True)):
+        for slow, met in ((800, False), (820, True)):
             traces = {
                 str(warm): {"gpumem": replay(), "pytorch": replay(warm=warm)} for warm in (10, slow)
             }
