@@ -27,3 +27,5 @@ tests_pool_stress_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_pool_stress_CFLAGS = $(TEST_CFLAGS)
 tests_pool_stress_LDFLAGS = -no-install
 tests_pool_stress_LDADD = $(LIBGPUMEM)
+
+include tests/contract/Makefile.inc
