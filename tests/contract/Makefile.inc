@@ -8,7 +8,8 @@ contract_sources = \
 	tests/contract/adapter.h tests/contract/driver.c tests/contract/driver.h \
 	tests/contract/main.c tests/contract/program.c tests/contract/program.h \
 	tests/contract/sharing.c tests/contract/sharing.h \
-	tests/contract/stamps.c tests/contract/stamps.h
+	tests/contract/stamps.c tests/contract/stamps.h \
+	tests/contract/successor.c tests/contract/successor.h
 
 tests_contract_contract_SOURCES = $(contract_sources) tests/contract/bare.c
 tests_contract_contract_CPPFLAGS = $(TEST_CPPFLAGS)

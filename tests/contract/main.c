@@ -6,6 +6,7 @@
 #include "driver.h"
 #include "program.h"
 #include "sharing.h"
+#include "successor.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,17 +28,17 @@ static unsigned parse(const char *text)
     return (unsigned)number;
 }
 
-/* Runs a seed's program in a child, or without a tally the check of sharing. */
-static bool finishes(unsigned seed, struct tally *tally)
+/* Runs a seed's program in a child, or else a fixed check. */
+static bool finishes(unsigned seed, struct tally *tally, void (*check)(void))
 {
     (void)fflush(stdout);
     pid_t child = fork();
     if (child == 0) {
         alarm(HANG_SECONDS);
-        if (tally)
-            program_run(seed, tally);
+        if (check)
+            check();
         else
-            sharing_check();
+            program_run(seed, tally);
         exit(EXIT_SUCCESS);
     }
     int status = 0;
@@ -59,7 +60,7 @@ int main(int count, char **arguments)
     unsigned unfinished = 0;
     for (unsigned seed = first; seed < first + seeds; seed++) {
         tally->wrong = 0;
-        if (!finishes(seed, tally)) {
+        if (!finishes(seed, tally, NULL)) {
             printf("seed %u did not finish\n", seed);
             unfinished++;
         } else if (tally->wrong) {
@@ -81,5 +82,6 @@ int main(int count, char **arguments)
                        tally->stale_launches >= seeds && tally->busy_destroyed >= seeds;
     if (seeds >= DEFAULT_SEEDS && !met_hazards)
         give_up("the programs were too tame", "one of the counts above is too low");
-    return finishes(0, NULL) && !corrupt && !unfinished ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool checks_pass = finishes(0, NULL, sharing_check) && finishes(0, NULL, successor_check);
+    return checks_pass && !corrupt && !unfinished ? EXIT_SUCCESS : EXIT_FAILURE;
 }
