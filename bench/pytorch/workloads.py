@@ -137,6 +137,8 @@ class Server(Workload):
 
     def __init__(self, tag: Tagger) -> None:
         super().__init__(tag)
+        # cuDNN's attention plans anew for each shape, which would take most of the time.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         config = transformers.BertConfig()
         with tag("weights"), torch.device("cuda"):
             self.model = transformers.AutoModel.from_config(config, dtype=torch.bfloat16)

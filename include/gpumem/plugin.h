@@ -218,9 +218,11 @@ typedef struct gpumem_copy_2d {
 /* What gpumem_queues.inspect tells of a native stream. The runtime zeroes it first. */
 typedef struct gpumem_stream_facts {
     size_t struct_size;
-    uint64_t slot;   /* no two live streams share it; a later stream may have a dead one's */
-    uint64_t serial; /* tells the streams of one slot apart; may stay 0 while the stream captures */
-    uint64_t capture; /* a number for the capture that the stream is in, never used again; or 0 */
+    /* No two live streams share it, though a later one may have a dead one's. It equals a handle
+     * only if that handle gives it on every thread. */
+    uint64_t slot;
+    uint64_t serial;  /* tells the streams of one slot apart; may stay 0 while it captures */
+    uint64_t capture; /* a number for the capture that it is in, never used again; or 0 */
 } gpumem_stream_facts;
 
 /* A queue runs its work in order, each piece seeing all that the earlier ones wrote. It has a

@@ -39,16 +39,15 @@ static gpumem_status read_serial(const struct gpu_device *device, void *native, 
                                   result.call);
 }
 
-/* Slots are addresses of objects that live as long as the stream does, apart from the legacy one's.
- */
-gpumem_status gpu_queue_inspect(void *state, void *native, int is_alive, gpumem_stream_facts *out)
+/* A slot is the address of something that lives as long as the stream does. */
+__attribute__((noinline)) static gpumem_status
+inspect(const struct gpu_device *device, void *native, int is_alive, gpumem_stream_facts *out)
 {
     static _Thread_local char this_thread;
-    const struct gpu_device *device = state;
     uintptr_t handle = (uintptr_t)native;
     if (handle <= LEGACY_HANDLE) {
         void *part = device->driver->current_part ? device->driver->current_part(device) : NULL;
-        out->slot = part ? (uintptr_t)part : LEGACY_HANDLE;
+        out->slot = part ? (uintptr_t)part : (uintptr_t)device;
         out->serial = 1;
         return part && is_alive ? read_serial(device, native, &out->serial) : GPUMEM_OK;
     }
@@ -61,4 +60,12 @@ gpumem_status gpu_queue_inspect(void *state, void *native, int is_alive, gpumem_
         return read_serial(device, native, &out->serial);
     out->serial = gpu_thread_serial();
     return GPUMEM_OK;
+}
+
+gpumem_status gpu_queue_inspect(void *device, void *native, int is_alive, gpumem_stream_facts *out)
+{
+    out->slot = (uintptr_t)native;
+    return is_alive && gpu_is_seen_running(device, native, &out->serial)
+               ? GPUMEM_OK
+               : inspect(device, native, is_alive, out);
 }

@@ -2,11 +2,9 @@
 #include "queue.h"
 
 /* If the driver cannot tell, the call that follows will fail and say why. */
-int gpu_is_capturing(const struct gpu_device *device, void *stream)
+__attribute__((noinline)) int gpu_is_capturing(const struct gpu_device *device, void *stream)
 {
     bool capturing = false;
-    if (device->driver->answers_anywhere && (uintptr_t)stream > PER_THREAD_HANDLE)
-        return device->driver->is_capturing(stream, &capturing).code == 0 && capturing;
     struct gpu_scope scope = gpu_enter(device);
     if (gpu_ok(&scope))
         scope.result = device->driver->is_capturing(stream, &capturing);
@@ -20,6 +18,8 @@ int gpu_is_capturing(const struct gpu_device *device, void *stream)
 int gpu_queue_is_capturing(void *state)
 {
     const struct gpu_queue *queue = state;
+    if (gpu_is_seen_running(queue->device, queue->stream, NULL))
+        return 0;
     return gpu_is_capturing(queue->device, gpu_queue_peek(queue));
 }
 

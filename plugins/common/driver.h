@@ -99,9 +99,10 @@ struct gpu_driver {
     /* Optional. */
     struct gpu_result (*owns_stream)(const struct gpu_device *device, void *stream, bool *owns);
 
-    /* With this, is_capturing and stream_serial take a stream that is not a default one whatever is
-     * current, and change nothing of the thread's. */
-    bool answers_anywhere;
+    /* Optional, and the one call that allocations make: it needs no device entered, and takes no
+     * default stream. True if the stream is known not to capture, and `serial`, unless that is
+     * NULL, has what stream_serial gives. */
+    bool (*is_running)(void *stream, uint64_t *serial);
     /* Optional: a number that no other stream has had. It spoils the stream's capture. Needed where
      * busy streams are destroyed. May be GPU_UNAVAILABLE. */
     struct gpu_result (*stream_serial)(void *stream, uint64_t *serial);

@@ -58,6 +58,14 @@ struct gpu_result gpu_wait_for_device(const struct gpu_device *device);
 /* Asks the driver whether a stream captures, as gpumem_queues.is_capturing does. */
 int gpu_is_capturing(const struct gpu_device *device, void *stream);
 
+/* The quick way to learn that it does not. False tells nothing. */
+static inline bool gpu_is_seen_running(const struct gpu_device *device, void *stream,
+                                       uint64_t *serial)
+{
+    return device->driver->is_running && (uintptr_t)stream > PER_THREAD_HANDLE &&
+           device->driver->is_running(stream, serial);
+}
+
 void gpu_timeline_init(struct gpu_timeline *timeline);
 void gpu_timeline_destroy(struct gpu_timeline *timeline, const struct gpu_device *device);
 

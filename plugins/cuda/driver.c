@@ -234,6 +234,13 @@ static struct gpu_result stream_serial(void *stream, uint64_t *serial)
     return result;
 }
 
+static bool is_running(void *stream, uint64_t *serial)
+{
+    bool capturing = false;
+    return is_capturing(stream, &capturing).code == CUDA_SUCCESS && !capturing &&
+           (!serial || stream_serial(stream, serial).code == CUDA_SUCCESS);
+}
+
 static struct gpu_result find_capture(void *stream, uint64_t *number, void **out)
 {
     CUstreamCaptureStatus status = 0;
@@ -349,7 +356,7 @@ const struct gpu_driver cuda_driver = {
     .synchronize_stream = synchronize_stream,
     .is_capturing = is_capturing,
     .owns_stream = cuda_owns_stream,
-    .answers_anywhere = true,
+    .is_running = is_running,
     .stream_serial = stream_serial,
     .current_part = cuda_current_part,
     .record_device = cuda_record_device,

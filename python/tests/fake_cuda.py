@@ -52,6 +52,12 @@ def use_context():
     call("cuCtxPushCurrent_v2", context)
 
 
+def current_context():
+    context = c_void_p()
+    call("cuCtxGetCurrent", byref(context))
+    return context.value
+
+
 call("cuInit", 0)
 use_context()
 control.set_patience(1 << 30)
@@ -110,11 +116,13 @@ def unowned(ptr, size, owner, device_id):
 
 
 runtime = SimpleNamespace(is_hip=False, getDevice=lambda: 0, CUDARuntimeError=CUDARuntimeError)
+runtime.setDevice = lambda index: use_context()
 sys.modules["cupy"] = SimpleNamespace(
     get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=free_all_blocks),
     get_default_pinned_memory_pool=lambda: SimpleNamespace(free_all_blocks=free_all_blocks),
     cuda=SimpleNamespace(
         runtime=runtime,
+        driver=SimpleNamespace(ctxGetCurrent=current_context),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         MemoryPointer=pointer,
         PinnedMemoryPointer=pointer,

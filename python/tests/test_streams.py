@@ -204,6 +204,14 @@ def case_an_external_stream_may_be_destroyed_at_any_time(fake):
     fake.control.release(gate)
 
 
+def case_an_allocation_gives_its_thread_a_context(fake):
+    seen = []
+    thread = threading.Thread(target=lambda: seen.extend([fake.hooks.device(1), fake.current_context()]))
+    thread.start()
+    thread.join()
+    assert seen.pop() == fake.current_context()
+
+
 def case_each_thread_has_its_own_default_stream(fake):
     kept, gates = [], []
 

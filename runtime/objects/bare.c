@@ -177,9 +177,10 @@ gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *p
     if (!pointer)
         return GPUMEM_OK;
     gpumem_stream_facts facts;
-    bare_stream *bare = LIKELY(is_warm(device) && !inspect(device, native_stream, false, &facts))
-                            ? bare_streams_lock(device, 0, facts.slot)
-                            : NULL;
+    bare_stream *bare =
+        LIKELY(device) ? bare_streams_lock(device, 0, (uintptr_t)native_stream) : NULL;
+    if (!bare && is_warm(device) && !inspect(device, native_stream, false, &facts))
+        bare = bare_streams_lock(device, 0, facts.slot);
     if (LIKELY(bare && address_free_at_home(stream_storage(&bare->stream), pointer)))
         return GPUMEM_OK;
     return free_elsewhere(device, native_stream, pointer);

@@ -61,6 +61,8 @@ def _allocate(index: int, size: int, kind: int, failure: type[_Explained]) -> tu
     if size == 0:
         return None, 0
     device = open_device(f"{_BACKEND}:{index}").handle
+    if _BACKEND == "cuda" and not _cuda.driver.ctxGetCurrent():
+        _cuda.runtime.setDevice(index)  # as after cudaMalloc, the thread may now call the driver
     request = device, _CLIENT, _cuda.get_current_stream(index).ptr, size, kind, _tags.current
     try:
         return _core.allocate_on(*request)

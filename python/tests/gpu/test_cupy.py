@@ -217,6 +217,14 @@ def alone_threads_and_short_lived_streams(cp):
     assert gpumem.stats().reserved_bytes <= before.reserved_bytes
 
 
+def alone_an_allocation_gives_its_thread_a_context(cp):
+    seen = []
+    thread = threading.Thread(target=lambda: seen.extend([cp.empty(1), cp.cuda.driver.ctxGetCurrent()]))
+    thread.start()
+    thread.join()
+    assert seen[1]
+
+
 def alone_a_graph_keeps_its_temporaries(cp):
     with cp.cuda.Stream(non_blocking=True) as stream:
         source = cp.array(np.ones(MIB))

@@ -351,6 +351,19 @@ def test_running_out_waits_for_work_as_long_as_pytorch_does():
     assert holds(block(256 * MIB, 2), 2)
 
 
+def test_an_allocation_gives_its_thread_a_context():
+    context = ctypes.c_void_p()
+
+    def allocate():
+        block(1)
+        ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context))
+
+    thread = threading.Thread(target=allocate)
+    thread.start()
+    thread.join()
+    assert context.value
+
+
 def test_the_profiler_sees_allocations():
     activities = [torch.profiler.ProfilerActivity.CPU]
     with torch.profiler.profile(activities=activities, profile_memory=True) as profile:

@@ -322,8 +322,19 @@ class Allocator final : public Refusals
         return entry;
     }
 
+    // Scripts allocate a tensor to give their thread a context, which cudaMalloc does, and then
+    // call the driver. Any call of the runtime that needs a context does the same.
+    static void bind_context(cudaStream_t stream)
+    {
+        thread_local bool is_bound = false;
+        auto status = cudaStreamCaptureStatusNone;
+        if (!std::exchange(is_bound, true) && cudaStreamIsCapturing(stream, &status) != cudaSuccess)
+            (void)cudaGetLastError();
+    }
+
     void *take(size_t size, DeviceIndex index, cudaStream_t stream)
     {
+        bind_context(stream);
         std::string tag;
         if (is_tagged_) {
             std::lock_guard guard(mutex_);
