@@ -50,7 +50,7 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 noinst_DATA =
 # Installed in the same folders as here, so that the links between them hold.
-nobase_dist_doc_DATA = LICENSE CONTRIBUTING.md
+nobase_dist_doc_DATA = LICENSE CHANGELOG.md CONTRIBUTING.md
 TESTS =
 CLEANFILES =
 EXTRA_DIST = bootstrap scripts/check-tarball scripts/lint scripts/packages.sh \

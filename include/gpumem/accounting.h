@@ -10,9 +10,7 @@ typedef struct gpumem_stats {
     uint64_t live_bytes;     /* as requested */
     uint64_t padding_bytes;  /* what alignment adds to live_bytes */
     uint64_t reserved_bytes; /* taken from the driver */
-    /* Exact for one stream. Several streams' counts are added up whenever one of them runs out of
-     * cached memory or statistics are read, so a peak that they reach together in between may be
-     * missed. It is never overstated. */
+    /* Exact for one stream. For several it may be up to 1% too low, and is never too high. */
     uint64_t peak_live_bytes;
     uint64_t peak_reserved_bytes;
     uint64_t miss_count;        /* allocations that their stream's cached memory could not serve */
@@ -28,7 +26,7 @@ GPUMEM_API gpumem_status gpumem_device_stats(gpumem_device *device, gpumem_kind 
 GPUMEM_API gpumem_status gpumem_device_reset_peaks(gpumem_device *device);
 
 /* Returns to the driver every page and block that no buffer uses, in all four pools. Waits for the
- * work that released memory is still subject to. */
+ * work that released memory is still subject to: for a bare stream's, that of the whole device. */
 GPUMEM_API gpumem_status gpumem_device_trim(gpumem_device *device);
 
 /* Caps a pool's reserved bytes; UINT64_MAX lifts the cap. Live buffers stay. Idle memory goes

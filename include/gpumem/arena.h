@@ -1,5 +1,8 @@
 /* Arenas: the memory that a captured graph points into.
  *
+ * A stream that captures outside an arena gets one that ends with the graph. An arena of your own
+ * also lets a capture hold writes, waits and buffers from before it, and lets graphs share memory.
+ *
  * Enter each stream of a capture, forked ones too, before the capture begins, and leave after it
  * has ended. While a stream is in an arena:
  *  - All that it allocates comes from the arena, the staging behind its writes too. Those addresses

@@ -8,8 +8,11 @@
  *
  * A graph may name memory that has been freed. So once the process has made any graph, a stream
  * keeps its freed memory until a trim, or until the pool would otherwise run out. Both then wait
- * for the whole device, as cudaFree does. It is the same where the driver has no fence over all of
- * its streams.
+ * for the whole device, as cudaFree does. It is the same in a process that uses two GPUs, and where
+ * the driver has no fence over all of its streams.
+ *
+ * A stream that gets a destroyed one's handle is not given that one's freed memory. It may be given
+ * what that one allocated and is freed later, once the destroyed stream's work is over.
  *
  * These calls are UNSUPPORTED on a backend that cannot wait for all of a device's streams. */
 #ifndef GPUMEM_BARE_H
