@@ -19,5 +19,10 @@ void break_storage(gpumem_controller *table, bool minimal);
 void break_visible(gpumem_controller *table);
 void break_paging(gpumem_paging *table);
 void break_queues(gpumem_queues *table);
+/* Comes after break_queues, and builds on its entries. */
+void break_bare(gpumem_queues *table);
+
+/* Whether the fault is one of break_bare's, which shows only while a queue lags. */
+bool has_bare_race(void);
 
 #endif

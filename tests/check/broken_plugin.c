@@ -132,6 +132,7 @@ static const gpumem_plugin *assemble(const gpumem_services *services)
     break_visible(&visible);
     break_paging(&paging);
     break_queues(&queues);
+    break_bare(&queues);
     plugin.staging = plugin.uniform = plugin.pinned = &visible;
     plugin.paging = &paging;
     plugin.queues = &queues;

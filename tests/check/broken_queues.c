@@ -96,7 +96,8 @@ static gpumem_status fill(void *queue, const gpumem_block *block, uint64_t offse
 {
     if (has_fault("word_fill"))
         size = (size + 3) / 4 * 4;
-    if (byte >= 0x80 && size == block->size && (has_fault("no_wait_queue") || has_fault("no_join")))
+    if (byte >= 0x80 && size == block->size &&
+        (has_fault("no_wait_queue") || has_fault("no_join") || has_bare_race()))
         delay(queue);
     return sound->queues->fill(queue, block, offset, byte, size);
 }

@@ -52,6 +52,22 @@ FAULTS = {
     "always_capturing": ("order.no_capture", "queues.is_capturing", "gave 1 for a new queue"),
     "always_global": ("order.no_capture", "queues.is_global", "gave 1 for a new queue"),
     "late_write": ("order.write", "queues.write", "read its source after it had returned"),
+    "early_finish": ("order.finish", "queues.finish", "returned before a copy had arrived"),
+    "misses_older": ("bare.poll_is_not_early", "queues.signal or queues.poll", "made before"),
+    "misses_newer": ("bare.poll_is_not_early", "queues.signal or queues.poll", "made after"),
+    "misses_retired": ("bare.poll_is_not_early", "queues.signal or queues.poll", "was retired"),
+    "refusal_counts": ("bare.poll_is_not_early", "queues.poll", "gives 1 after .* UNSUPPORTED"),
+    "wrong_refusal": ("bare.poll_is_not_early", "queues.signal", "valid call failed with .*DRIVER"),
+    "early_device_wait": ("bare.wait_is_not_early", "queues.signal or queues.wait", "was early"),
+    "no_device_wait_queue": ("bare.across_queues", "queues.wait_queue", "was early"),
+    "early_device_finish": ("bare.finish", "queues.finish", "was early"),
+    "one_finish_at_a_time": ("bare.finish_on_threads", "queues.finish", "was early"),
+    "shared_slot": ("bare.slots", "queues.inspect", "two live streams have slot"),
+    "slot_needs_life": ("bare.slots", "queues.inspect", "slot 0 without is_alive"),
+    "slot_lost_in_death": ("bare.slots", "queues.inspect", "slot 0 once it is destroyed"),
+    "phantom_capture": ("bare.slots", "queues.inspect", "in capture 1"),
+    "no_serial": ("bare.serials", "queues.inspect", "serial 0"),
+    "restless_serial": ("bare.serials", "queues.inspect", "serial changed"),
     "forgetful_pages": (
         "paging.pages_form_a_range",
         "paging.map or paging.unmap",
@@ -168,6 +184,10 @@ class BrokenPlugins(Kit):
     def test_each_fault_of_a_minimal_plugin_is_named(self):
         self.expect_caught(MINIMAL_FAULTS, BROKEN_MINIMAL="1")
 
+    def test_a_stream_that_passes_for_its_predecessor(self):
+        report = self.report(BROKEN, "--case", "bare.serials", BROKEN="inherited_serial")
+        self.assertRegex(cases_of(report, "failed")[0]["detail"], "both the slot and the serial")
+
     def test_a_fault_that_only_the_runtime_meets(self):
         report = self.report(BROKEN, "--case", "api.every_transfer", BROKEN="wrong_reach")
         self.assertRegex(cases_of(report, "failed")[0]["detail"], r"read gave.*movement\.c:\d+")
@@ -248,6 +268,14 @@ class SoundPlugins(Kit):
         self.assertRegex(out, r"\nwarn  timeline.idle_signal_shows: none of 50 signals")
         self.assertRegex(out, r"\n2 passed \(1 with a warning\), 0 failed, 0 skipped\n$")
 
+    def test_a_device_queue_may_refuse_to_signal(self):
+        report = self.expect_sound(BROKEN, "--case", "bare.*", BROKEN="no_device_fence")
+        self.assertEqual(
+            names_of(report, "skipped"),
+            ["bare.poll_is_not_early", "bare.wait_is_not_early", "bare.across_queues"],
+        )
+        self.assertIn("UNSUPPORTED", cases_of(report, "skipped")[0]["detail"])
+
     def test_only_the_required_entries(self):
         report = self.expect_sound(BROKEN, BROKEN_MINIMAL="1")
         skipped = {case["name"]: case["detail"] for case in cases_of(report, "skipped")}
@@ -278,7 +306,8 @@ class SoundPlugins(Kit):
 
     def test_cuda_on_the_fake_driver(self):
         libraries = self.need(BUILD / "tests/fake/.libs/libcuda.so.1")
-        self.expect_sound("--backend", "cuda", LD_LIBRARY_PATH=libraries)
+        report = self.expect_sound("--backend", "cuda", LD_LIBRARY_PATH=libraries)
+        self.assertEqual([name for name in names_of(report, "skipped") if "bare." in name], [])
 
     def test_hip_on_the_fake_driver(self):
         libraries = self.need(BUILD / "tests/hip/.libs/libamdhip64.so")

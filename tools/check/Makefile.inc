@@ -26,9 +26,11 @@ kit_sources = \
 	tools/check/services.c runtime/loader/inspect.c \
 	tools/check/subject.c tools/check/subject.h \
 	tools/check/supervisor.c tools/check/supervisor.h \
+	tools/check/tables/bare.c \
 	tools/check/tables/blocks.c \
 	tools/check/tables/bytes.c \
 	tools/check/tables/contents.c \
+	tools/check/tables/course.c tools/check/tables/course.h \
 	tools/check/tables/leaks.c \
 	tools/check/tables/order.c \
 	tools/check/tables/paging.c tools/check/tables/paging.h \

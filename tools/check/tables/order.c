@@ -1,56 +1,8 @@
-/* Cases: timelines, and the order of work on one queue and on two.
- *
- * The ABI has no way to hold a queue, so these keep one busy instead. A sound plugin cannot fail
- * them, and one that races can pass by luck; hence the rounds. */
-#include "check/tables/probe.h"
+/* Cases: timelines, and the order of work on one queue and on two. */
+#include "check/tables/course.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-    ROUNDS = 6,
-    LOAD_SIZE = 4 << 20,
-    LOAD_FILLS = 6,
-    MARK_SIZE = 256
-};
-
-typedef struct course {
-    queue *busy;
-    block *load; /* storage */
-    block *mark; /* pinned, and mapped where it may be, so that looking at it waits for nothing */
-} course;
-
-static course course_new(void)
-{
-    course made = {.busy = queue_new()};
-    made.load = block_new(GPUMEM_KIND_STORAGE, LOAD_SIZE);
-    made.mark = block_new(GPUMEM_KIND_PINNED, MARK_SIZE);
-    if (!(probe.memory[GPUMEM_KIND_PINNED].flags & GPUMEM_MEMORY_EXCLUSIVE))
-        block_map(made.mark);
-    free(bytes_scribble(made.mark, MARK_SIZE, 0));
-    return made;
-}
-
-/* Only the last fill gives the load this byte. */
-static void keep_busy(const course *self, uint8_t byte)
-{
-    for (int left = LOAD_FILLS; left--;)
-        QUEUES(fill, self->busy->plain, &self->load->plain, 0, left ? 0 : byte, LOAD_SIZE);
-}
-
-static void fetch_mark(const course *self, queue *on)
-{
-    QUEUES(copy, on->plain, &self->mark->plain, 0, &self->load->plain, LOAD_SIZE / 2, MARK_SIZE);
-}
-
-/* The middle byte, so that a copy or fill which is merely inexact is left to its own case. */
-static uint8_t mark_of(const course *self)
-{
-    uint8_t byte = 0;
-    bytes_get(&byte, self->mark, MARK_SIZE / 2, 1);
-    return byte;
-}
 
 static void counts_up(void)
 {
@@ -305,17 +257,26 @@ static void read_waits_its_turn(void)
     }
 }
 
-static void *native_of(const queue *own)
+static void finish_waits(void)
 {
-    probe_enter("queues", "native");
-    void *native = probe.queues.native(own->plain);
-    case_leave();
-    return native;
+    course own = course_new();
+    if (!probe.queues.finish)
+        case_skip("the plugin has no queues.finish");
+    for (uint8_t byte = 0xF1; byte != 0xF1 + ROUNDS; byte++) {
+        keep_busy(&own, byte);
+        fetch_mark(&own, own.busy);
+        QUEUES(finish, own.busy->plain);
+        uint8_t seen = mark_of(&own);
+        if (seen != byte)
+            case_fail("queues.finish",
+                      "it returned before a copy had arrived: the host saw 0x%02x, not 0x%02x",
+                      seen, byte);
+    }
 }
 
 static uint64_t key_of(const queue *own)
 {
-    void *native = native_of(own);
+    void *native = queue_native(own);
     uint64_t key = 0;
     QUEUES(identify, probe.device, native, &key);
     return key;
@@ -326,7 +287,7 @@ static void a_wrapped_stream_is_the_same_stream(void)
     course own = course_new();
     if (!probe.queues.wrap || !probe.queues.native)
         case_skip("the plugin has no queues.%s", probe.queues.wrap ? "native" : "wrap");
-    void *native = native_of(own.busy);
+    void *native = queue_native(own.busy);
     void *plain = NULL;
     QUEUES(wrap, probe.device, native, &plain);
     queue *wrapped = queue_adopt(plain);
@@ -362,6 +323,7 @@ const case_list order_cases = PROBE_CASES(
      write_is_done_with_its_source, 0},
     {"order.read", "read waits for earlier work, and has filled its destination when it returns.",
      read_waits_its_turn, 0},
+    {"order.finish", "finish blocks until all work queued so far has completed.", finish_waits, 0},
     {"order.wrapped_streams",
      "A wrapped stream keeps its key and its order, and outlives the queue that wraps it.",
      a_wrapped_stream_is_the_same_stream, 0});

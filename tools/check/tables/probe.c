@@ -232,12 +232,27 @@ queue *queue_new(void)
     return queue_adopt(plain);
 }
 
-void queue_free(queue *self)
+void *queue_native(const queue *self)
 {
-    uint64_t last = queue_signal(self);
+    probe_enter("queues", "native");
+    void *native = probe.queues.native(self->plain);
+    case_leave();
+    return native;
+}
+
+void queue_retire(queue *self)
+{
+    queue_signal(self);
     if (probe.queues.retire)
         DO("queues", probe.queues, retire, self->plain);
-    QUEUES(wait, self->plain, last, GPUMEM_FOREVER);
+    self->is_retired = true;
+}
+
+void queue_free(queue *self)
+{
+    if (!self->is_retired)
+        queue_retire(self);
+    QUEUES(wait, self->plain, self->signalled, GPUMEM_FOREVER);
     DO("queues", probe.queues, destroy, self->plain);
     pthread_mutex_lock(&lists_lock);
     queue **link = &queues;

@@ -83,6 +83,7 @@ void block_unmap(block *self);
 typedef struct queue {
     void *plain;
     uint64_t signalled;
+    bool is_retired;
     struct queue *next;
 } queue;
 
@@ -90,6 +91,9 @@ typedef struct queue {
 void need_queues_table(void);
 queue *queue_new(void);
 queue *queue_adopt(void *plain);
+void *queue_native(const queue *self);
+/* Makes the last signal, and lets the plugin destroy the stream with its work still queued. */
+void queue_retire(queue *self);
 void queue_free(queue *self);
 
 /* Signals the next value, and returns it. */
