@@ -1,4 +1,5 @@
-# Programs for scripts/sanitize. `arenas` chooses a backend as tests/api/ does.
+# Programs for scripts/sanitize. `arenas` chooses a backend as tests/api/ does, and `bare` always runs
+# on the fake CUDA driver.
 EXTRA_DIST += scripts/coverage scripts/sanitize scripts/variant.sh
 check_PROGRAMS += tests/sanitize/arenas tests/sanitize/mistakes
 TESTS += tests/sanitize/arenas
@@ -11,3 +12,12 @@ tests_sanitize_arenas_LDADD = $(LIBGPUMEM)
 
 tests_sanitize_mistakes_LDFLAGS = -no-install
 tests_sanitize_mistakes_LDADD = $(LIBGPUMEM)
+
+if ENABLE_CUDA
+check_PROGRAMS += tests/sanitize/bare
+TESTS += tests/sanitize/bare
+endif
+tests_sanitize_bare_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_sanitize_bare_CFLAGS = $(TEST_CFLAGS)
+tests_sanitize_bare_LDFLAGS = -no-install
+tests_sanitize_bare_LDADD = $(LIBGPUMEM)
