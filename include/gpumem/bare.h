@@ -1,7 +1,7 @@
 /* Allocating on a bare stream: a native handle that gpumem has not wrapped, and that its owner may
  * destroy at any time. That is how cuda::mr, RMM, PyTorch and CuPy pass streams to an allocator.
  *
- * gpumem names a bare stream only within a call that allocates on it. Memory that is freed serves
+ * gpumem names a bare stream only within a call that is given it. Storage that is freed serves
  * the same stream again at once. It reaches anything else (another stream, another client, the
  * driver) only after all work that was queued before the free, on any stream of the device, has
  * completed. So whatever is right on an allocator with a cache for each stream is right here.
@@ -25,16 +25,22 @@
 GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_stream, uint64_t size,
                                           uint64_t alignment, void **out);
 
-/* As gpumem_free, and fastest on the stream of the allocation, which may have been destroyed. */
+/* As gpumem_free. It is fastest on the stream of the allocation, which may have been destroyed. Any
+ * other stream must exist. */
 GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
 
 /* As gpumem_alloc_with, for a caller that wants a handle or options, which may be NULL. Storage
- * cannot be ZEROED. The buffer's release is a free on the stream of the allocation. */
+ * cannot be ZEROED. The buffer's release is a free on the stream of the allocation. Memory that
+ * the host sees serves again once that stream's work has completed. */
 GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_stream, uint64_t size,
                                          const gpumem_alloc_options *options, gpumem_buffer **out);
 
 /* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
+
+/* As gpumem_device_trim, but where streams keep their freed memory, other clients' streams go on
+ * keeping it. A library calls this to empty its own cache. */
+GPUMEM_API gpumem_status gpumem_device_trim_for(gpumem_device *device, uint64_t client);
 
 /* Blocks until all that is queued so far on any stream of the device has completed. Unlike
  * cudaDeviceSynchronize, it leaves a capture that is under way valid. */

@@ -16,6 +16,7 @@ typedef struct gpumem_alloc_options {
     uint32_t flags;     /* GPUMEM_ALLOC_ flags */
     uint64_t alignment; /* a power of two up to 1 GiB; the pool's own is the least that you get */
     const char *tag;    /* names the buffer in reports; the first 255 bytes count */
+    /* The rest is read only if struct_size is set. */
     /* Takes the memory from this arena, which the stream need not have entered. */
     gpumem_arena *arena;
     /* For gpumem_alloc_on. Each library that gpumem allocates for picks a number of its own, so

@@ -221,7 +221,9 @@ typedef struct gpumem_stream_facts {
     /* No two live streams share it, though a later one may have a dead one's. It equals a handle
      * only if that handle gives it on every thread. */
     uint64_t slot;
-    uint64_t serial;  /* tells the streams of one slot apart; may stay 0 while it captures */
+    /* Tells the stream from those that had its slot before and whose work may still run. It is not
+     * 0, unless the stream captures. */
+    uint64_t serial;
     uint64_t capture; /* a number for the capture that it is in, never used again; or 0 */
 } gpumem_stream_facts;
 

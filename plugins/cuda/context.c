@@ -42,47 +42,44 @@ void *cuda_current_part(const struct gpu_device *device)
                : NULL;
 }
 
-/* The number that the driver gives a new graph, or 0 if it cannot be had. Before CUDA 13.1 only a
+/* The number that the driver gave the graph, or 0 if it cannot be had. Before CUDA 13.1 only a
  * graph's drawing shows it, as in `label="graph_7"`. */
-static unsigned long next_graph_number(void)
+static unsigned long number_of(CUgraph graph, int scratch_file)
 {
     static const char label[] = "\"graph_";
     char path[32];
     char drawing[128] = "";
-    CUgraph graph = NULL;
-    int file = memfd_create("gpumem-graph", MFD_CLOEXEC);
-    if (file < 0)
-        return 0;
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    bool drawn = cuda_library.cuGraphCreate(&graph, 0) == CUDA_SUCCESS &&
-                 cuda_library.cuGraphDebugDotPrint(graph, path, 0) == CUDA_SUCCESS &&
-                 pread(file, drawing, sizeof drawing - 1, 0) > 0;
-    if (graph)
-        cuda_library.cuGraphDestroy(graph);
-    close(file);
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", scratch_file);
+    bool drawn = cuda_library.cuGraphDebugDotPrint(graph, path, 0) == CUDA_SUCCESS &&
+                 pread(scratch_file, drawing, sizeof drawing - 1, 0) > 0;
     const char *found = drawn ? strstr(drawing, label) : NULL;
     return found ? strtoul(found + strlen(label), NULL, 10) : 0;
 }
 
 /* cuCtxRecordEvent spoils every capture that is under way, and no call tells whether there is one.
  * But the driver numbers the process's graphs from 1, and a capture makes its graph as it begins.
- * So there has been none for as long as every number has gone to a graph that was made here. */
-static bool process_has_made_graphs(void)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static unsigned long made_here;
-    static bool found;
-    pthread_mutex_lock(&lock);
-    bool answer = found = found || next_graph_number() != ++made_here;
-    pthread_mutex_unlock(&lock);
-    return answer;
-}
-
+ * So there has been none for as long as every number has gone to a graph that was made here. A
+ * capture could still begin between that graph and the fence, so nothing else is done in between.
+ */
 struct gpu_result cuda_record_device(const struct gpu_device *device, void *event)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static unsigned long graphs_made_here;
+    static bool has_given_up;
     struct gpu_result result = {GPU_UNAVAILABLE, NULL};
-    if (cuda_library.cuCtxRecordEvent && !process_has_made_graphs())
+    CUgraph graph = NULL;
+    int file = memfd_create("gpumem-graph", MFD_CLOEXEC);
+    pthread_mutex_lock(&lock);
+    has_given_up = has_given_up || !cuda_library.cuCtxRecordEvent || file < 0 ||
+                   cuda_library.cuGraphCreate(&graph, 0) != CUDA_SUCCESS ||
+                   number_of(graph, file) != ++graphs_made_here;
+    if (!has_given_up)
         result = CUDA_CALL(cuCtxRecordEvent, context_of(device), event);
+    pthread_mutex_unlock(&lock);
+    if (graph)
+        cuda_library.cuGraphDestroy(graph);
+    if (file >= 0)
+        close(file);
     if (result.code == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
         result.code = GPU_UNAVAILABLE;
     return result;

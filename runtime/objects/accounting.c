@@ -8,6 +8,8 @@
 #include "recording/recorder.h"
 #include "report/report.h"
 
+#include <gpumem/bare.h>
+
 gpumem_status gpumem_device_stats(gpumem_device *device, gpumem_kind kind, gpumem_stats *out)
 {
     pool *pool = NULL;
@@ -52,17 +54,25 @@ gpumem_status gpumem_device_reset_peaks(gpumem_device *device)
     return GPUMEM_OK;
 }
 
-gpumem_status gpumem_device_trim(gpumem_device *device)
+static gpumem_status trim(gpumem_device *device, trim_reach reach)
 {
-    if (!device)
-        return FAIL_NULL("device");
     gpumem_status status = health_check_driver(&device->manager.health);
     if (status)
         return status;
     if (device->checker)
         inspector_rest(&device->checker->inspector);
-    graphs_collect(device);
-    return trim_everything(&device->manager);
+    graphs_collect(device, reach);
+    return trim_everything(&device->manager, reach);
+}
+
+gpumem_status gpumem_device_trim(gpumem_device *device)
+{
+    return device ? trim(device, TRIM_FULLY) : FAIL_NULL("device");
+}
+
+gpumem_status gpumem_device_trim_for(gpumem_device *device, uint64_t client)
+{
+    return device ? trim(device, (trim_reach){TRIM_CLIENTS_CACHES, client}) : FAIL_NULL("device");
 }
 
 gpumem_status gpumem_device_set_budget(gpumem_device *device, gpumem_kind kind, uint64_t bytes)
@@ -74,7 +84,7 @@ gpumem_status gpumem_device_set_budget(gpumem_device *device, gpumem_kind kind, 
     pthread_mutex_lock(&device->manager.lock);
     pool->budget = bytes;
     if (pool->reserved > bytes)
-        trim_completed(pool);
+        trim_completed(pool, TRIM_FULLY);
     pool_note_budget(pool);
     pthread_mutex_unlock(&device->manager.lock);
     return GPUMEM_OK;

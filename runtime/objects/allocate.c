@@ -53,10 +53,10 @@ static gpumem_status serve(lane *lane, const request *request, range **out)
         status = lane_take(lane, request, WARM_LOOKS, out);
     if (!status && !*out) {
         uint32_t attempt = 0;
-        graphs_collect(device_of(lane));
+        graphs_collect(device_of(lane), (trim_reach){TRIM_NO_CACHE, 0});
         do
             status = miss_serve(lane, request, out);
-        while (is_lack_of_room(status) && (graphs_collect(device_of(lane)) ||
+        while (is_lack_of_room(status) && (graphs_collect(device_of(lane), TRIM_FULLY) ||
                                            allocate_wants_retry(lane, request->size, ++attempt)));
     }
     if (status) {

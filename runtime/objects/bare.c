@@ -44,17 +44,39 @@ static inline lane *lock_warm(gpumem_device *device, uint64_t client, void *nati
     return NULL;
 }
 
+/* The record of a stream that exists, until the caller unpins its timeline. */
+static gpumem_status pin(gpumem_device *device, uint64_t client, void *native,
+                         gpumem_stream_facts *facts, gpumem_stream **out)
+{
+    gpumem_status status = manager_device_timeline(&device->manager, &(timeline *){NULL});
+    if (status ||
+        (status = health_note(&device->manager.health, inspect(device, native, true, facts))))
+        return status;
+    return bare_streams_pin(device, client, native, facts, out);
+}
+
+/* The host may not have a released buffer before its stream's work is over, and only now is it safe
+ * to ask the stream. A buffer that was released since the last time has a tag above that signal. */
+static void signal_for_releases(gpumem_stream *stream, void *native, lane *lane)
+{
+    spin_acquire(&lane->lock);
+    uint64_t latest = lane->deferred.last ? lane->deferred.last->tag : 0;
+    spin_release(&lane->lock);
+    if (latest > atomic_load(&lane->timeline->signalled))
+        timeline_signal_bare(lane->timeline, stream->device->driver.device, native);
+}
+
 static gpumem_status allocate_on(gpumem_device *device, void *native, uint64_t size,
                                  const gpumem_alloc_options *options, range **out)
 {
     gpumem_stream_facts facts;
     gpumem_stream *stream = NULL;
     gpumem_status status = allocate_check(device, size, options);
-    if (status || (status = manager_device_timeline(&device->manager, &(timeline *){NULL})) ||
-        (status = health_note(&device->manager.health, inspect(device, native, true, &facts))) ||
-        (status = bare_streams_pin(device, options->client, native, &facts, &stream)))
+    if (status || (status = pin(device, options->client, native, &facts, &stream)))
         return status;
     member *held = &stream->member;
+    if (options->kind != GPUMEM_KIND_STORAGE && !facts.capture)
+        signal_for_releases(stream, native, &held->lanes[options->kind]);
     if (size && options->arena)
         status = arena_hold_annex(options->arena, stream, &held);
     else if (size && facts.capture)
@@ -129,22 +151,45 @@ gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_stream, uint6
 }
 
 /* Holds the lock of the buffer's lane. */
-static gpumem_status add_use_anywhere(range *root, timeline *everything)
+static gpumem_status add_use(range *root, timeline *user)
 {
-    return details_add_use(root->lane, root, everything)
+    return details_add_use(root->lane, root, user)
                ? GPUMEM_OK
                : FAIL_NO_HOST_MEMORY("the record of a buffer's use");
 }
 
-/* Whether the buffer was allocated, in an arena or not, on the stream that has the slot now. */
-static bool is_at_home(const range *root, uint64_t slot)
+/* Ends the registry's reference, after a use if `user` is not NULL. Holds the lane's lock, and
+ * releases it. */
+static gpumem_status end_pointer(range *root, timeline *user)
 {
-    const member *home =
-        root->lane->member->origin ? root->lane->member->origin : root->lane->member;
-    return home->device_timeline && bare_stream_is((const bare_stream *)home, 0, slot);
+    gpumem_status status = user ? add_use(root, user) : GPUMEM_OK;
+    if (!status)
+        registry_remove(&root->lane->registry, root);
+    spin_release(&root->lane->lock);
+    if (!status)
+        gpumem_buffer_release(root);
+    return status;
 }
 
-/* In a forked child a free succeeds, as a release does, and on a lost device it needs no order. */
+/* As with cudaFreeAsync, the memory waits for that stream, which has to exist. */
+static gpumem_status free_on_other_stream(gpumem_device *device, void *native, void *pointer)
+{
+    gpumem_stream_facts facts;
+    gpumem_stream *stream = NULL;
+    range *root = NULL;
+    gpumem_status status = pin(device, 0, native, &facts, &stream);
+    if (status)
+        return status;
+    if (!(status = address_lock(device, pointer, &root)))
+        status = end_pointer(root, stream_timeline(stream));
+    if (!status && !facts.capture)
+        timeline_signal_bare(stream_timeline(stream), device->driver.device, native);
+    timeline_unpin(stream_timeline(stream));
+    return status;
+}
+
+/* In a forked child a free succeeds, as a release does, and on a lost device it needs no order. The
+ * handle of the allocation's stream may name a later stream by now, or none. */
 __attribute__((noinline)) static gpumem_status free_elsewhere(gpumem_device *device, void *native,
                                                               void *pointer)
 {
@@ -162,14 +207,14 @@ __attribute__((noinline)) static gpumem_status free_elsewhere(gpumem_device *dev
         status = inspect(device, native, false, &facts);
     if (status || (status = address_lock(device, pointer, &root)))
         return status;
-    if (everything && !is_at_home(root, facts.slot))
-        status = add_use_anywhere(root, everything);
-    if (!status)
-        registry_remove(&root->lane->registry, root);
+    if (!everything)
+        return end_pointer(root, NULL);
+    const member *home = member_stream(root->lane->member);
+    const bare_stream *bare = home->device_timeline ? (const bare_stream *)home : NULL;
+    if (bare && bare->slot == facts.slot)
+        return end_pointer(root, bare->is_current ? NULL : everything);
     spin_release(&root->lane->lock);
-    if (!status)
-        gpumem_buffer_release(root);
-    return status;
+    return free_on_other_stream(device, native, pointer);
 }
 
 gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer)
@@ -199,7 +244,7 @@ gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer)
     if (root->state == RANGE_EMPTY)
         return GPUMEM_OK;
     spin_acquire(&root->lane->lock);
-    status = add_use_anywhere(root, everything);
+    status = add_use(root, everything);
     spin_release(&root->lane->lock);
     return status;
 }

@@ -30,9 +30,10 @@ static void unlink_record(bare_stream *bare)
 static void seat(bare_stream *bare, uint64_t client, const gpumem_stream_facts *facts)
 {
     spin_acquire(lock_of(bare));
-    bare->client = client;
+    bare->stream.member.client = client;
     bare->slot = facts->slot;
     bare->serial = facts->serial;
+    bare->stream.member.ended_by = 0;
     bare->is_current = stream_storage(&bare->stream)->is_cache = true;
     spin_release(lock_of(bare));
     bare_stream *_Atomic *bucket = bare_bucket(bare->stream.device, facts->slot);
@@ -47,7 +48,7 @@ static void retire(bare_stream *bare)
     spin_acquire(lock_of(bare));
     bare->is_current = stream_storage(&bare->stream)->is_cache = false;
     spin_release(lock_of(bare));
-    bare->ended_by = timeline_now(bare->stream.member.device_timeline);
+    bare->stream.member.ended_by = timeline_now(bare->stream.member.device_timeline);
 }
 
 /* A stream whose work is over leaves its record to a later one in its slot, with the buffers that
@@ -57,8 +58,8 @@ static void retire(bare_stream *bare)
 static bare_stream *find_ended(gpumem_device *device, uint64_t client, uint64_t slot)
 {
     for (bare_stream *each = *bare_bucket(device, slot); each; each = each->next)
-        if (each->slot == slot && each->client == client &&
-            timeline_probe(each->stream.member.device_timeline, each->ended_by) &&
+        if (each->slot == slot && each->stream.member.client == client &&
+            timeline_probe(each->stream.member.device_timeline, each->stream.member.ended_by) &&
             member_empty(&each->stream.member))
             return each;
     return NULL;
@@ -85,7 +86,7 @@ static bool vacate(bare_stream *bare)
     bool keeps = lane_keeps_memory(storage) && storage->shelves[SHELF_MAIN].free_bytes;
     spin_release(&storage->lock);
     if (!keeps && !atomic_load(&member->timeline.pins) && !has_buffers(member) &&
-        member_empty(member))
+        member_empty(member) && timeline_forget_queue(&member->timeline))
         return true;
     bare->is_current = was_current;
     return false;
@@ -101,7 +102,6 @@ static bare_stream *find_vacant(gpumem_device *device)
     return NULL;
 }
 
-/* Its own timeline has no queue and no work, like the gate of an arena that was released. */
 static bare_stream *add_record(gpumem_device *device)
 {
     bare_stream *added = aligned_alloc(_Alignof(bare_stream), sizeof *added);
@@ -110,9 +110,8 @@ static bare_stream *add_record(gpumem_device *device)
     memset(added, 0, sizeof *added);
     member *member = &added->stream.member;
     added->stream.device = device;
-    timeline_init_gate(&member->timeline, NULL, &device->manager.health);
-    timeline_open_gate(&member->timeline);
     member->device_timeline = atomic_load(&device->manager.device_timeline);
+    timeline_init_bare(&member->timeline, member->device_timeline);
     member->number = ++device->manager.members_ever;
     manager_list_member(&device->manager, member);
     device->bare_count++;
@@ -179,7 +178,7 @@ bool bare_streams_hold_device(gpumem_device *device)
         for (lane *lane = each->lanes; each->device_timeline && lane < each->lanes + KIND_COUNT;
              lane++) {
             spin_acquire(&lane->lock);
-            if (lane_has_handles(lane)) {
+            if (lane_has_handles(lane) && !lane->holds_device) {
                 any = lane->holds_device = true;
                 lane_note_state(lane);
                 device_hold(device);

@@ -1,8 +1,9 @@
 /* A device's bare streams: native streams that it knows by what the plugin tells of them.
  *
- * Each client has a record for each slot that it allocates on, which is a stream with no queue. Its
- * lanes' tags are on the device timeline. Records are never freed while the device is open, so the
- * warm path can search for one without a lock. Instead they are reused. */
+ * Each client has a record for each slot that it allocates on, which is a stream that gpumem
+ * signals only within calls on it. Its storage's tags are on the device timeline. Records are never
+ * freed while the device is open, so the warm path can search for one without a lock. Instead they
+ * are reused. */
 #ifndef GPUMEM_OBJECTS_BARE_STREAMS_H
 #define GPUMEM_OBJECTS_BARE_STREAMS_H
 
@@ -12,11 +13,9 @@
 typedef struct bare_stream {
     gpumem_stream stream; /* first, because the manager frees it */
     struct bare_stream *_Atomic next;
-    _Atomic uint64_t client;
     _Atomic uint64_t slot;
     uint64_t serial;
     atomic_bool is_current; /* no later stream has been seen in its slot */
-    uint64_t ended_by;      /* otherwise, a value of the device timeline that covers all its work */
 } bare_stream;
 
 static inline bare_stream *_Atomic *bare_bucket(gpumem_device *device, uint64_t slot)
@@ -26,7 +25,7 @@ static inline bare_stream *_Atomic *bare_bucket(gpumem_device *device, uint64_t 
 
 static inline bool bare_stream_is(const bare_stream *bare, uint64_t client, uint64_t slot)
 {
-    return bare->slot == slot && bare->client == client && bare->is_current;
+    return bare->slot == slot && bare->stream.member.client == client && bare->is_current;
 }
 
 /* The client's current record for a slot, with its storage lane locked. It may miss one that
@@ -49,8 +48,8 @@ static inline bare_stream *bare_streams_lock(gpumem_device *device, uint64_t cli
 gpumem_status bare_streams_pin(gpumem_device *device, uint64_t client, void *native,
                                const gpumem_stream_facts *facts, gpumem_stream **out);
 
-/* Has each of their lanes that has buffers hold the device until it has none. False if there is no
- * such lane. Holds the manager's lock. */
+/* Has each of their lanes that has buffers hold the device until it has none. False if none
+ * began to. Holds the manager's lock. */
 bool bare_streams_hold_device(gpumem_device *device);
 
 #endif

@@ -124,6 +124,10 @@ static bool drop_reference(gpumem_device *device)
         if (atomic_compare_exchange_weak(&device->references, &seen, seen - 1))
             return false;
     pthread_mutex_lock(&device->manager.lock);
+    /* The first look keeps the count above 0, where an opener would miss the device. The second is
+     * for an opener that came, allocated and went in between. */
+    if (atomic_load(&device->references) == 1)
+        bare_streams_hold_device(device);
     bool last = atomic_fetch_sub(&device->references, 1) == 1 && !bare_streams_hold_device(device);
     pthread_mutex_unlock(&device->manager.lock);
     return last;

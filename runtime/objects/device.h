@@ -38,9 +38,10 @@ struct gpumem_device {
     /* Guarded by the manager's lock: */
     gpumem_oom_callback oom_callback;
     void *oom_context;
-    /* These two are also read without it: */
+    /* These three are also used without it: */
     struct graph *_Atomic graphs;
     struct bare_stream *_Atomic bare_streams[1 << BARE_BUCKET_BITS];
+    atomic_bool has_collector; /* a thread that waits for the graphs to go */
     size_t bare_count;
 };
 

@@ -12,6 +12,7 @@ typedef struct graph {
     struct graph *_Atomic next;
     uint64_t capture;
     gpumem_arena *arena;
+    lane *cache; /* of the bare stream that allocated first, or NULL for another stream */
     /* The device's list and the driver. The driver lets go on a thread that may not call it back,
      * and perhaps after the device has closed, so it touches nothing but this record. */
     atomic_uint owners;
@@ -21,6 +22,28 @@ static void let_go(void *record)
 {
     if (atomic_fetch_sub(&((graph *)record)->owners, 1) == 1)
         free(record);
+}
+
+static bool is_gone(graph *record)
+{
+    return atomic_load(&record->owners) == 1;
+}
+
+/* Takes over the arena of a graph that the bare stream made earlier, if one is gone. */
+static gpumem_arena *take_spare(gpumem_stream *stream)
+{
+    gpumem_device *device = stream->device;
+    pthread_mutex_lock(&device->manager.lock);
+    graph *_Atomic *link = &device->graphs;
+    while (*link && !((*link)->cache == stream_storage(stream) && is_gone(*link)))
+        link = &(*link)->next;
+    graph *found = *link;
+    if (found)
+        *link = found->next;
+    pthread_mutex_unlock(&device->manager.lock);
+    gpumem_arena *arena = found ? found->arena : NULL;
+    free(found);
+    return arena;
 }
 
 static gpumem_arena *retain_known(gpumem_device *device, uint64_t capture)
@@ -35,14 +58,18 @@ static gpumem_arena *retain_known(gpumem_device *device, uint64_t capture)
 }
 
 /* Two threads may each add one for the same capture, which does no harm. */
-static gpumem_status add(gpumem_device *device, void *native, uint64_t capture, gpumem_arena **out)
+static gpumem_status add(gpumem_stream *stream, void *native, uint64_t capture, gpumem_arena **out)
 {
+    gpumem_device *device = stream->device;
     const driver *driver = &device->driver;
     graph *added = malloc(sizeof *added);
     if (!added)
         return FAIL_NO_HOST_MEMORY("a graph's record");
-    *added = (graph){.capture = capture, .owners = 2};
-    gpumem_status status = gpumem_arena_create(device, &added->arena);
+    *added = (graph){.capture = capture,
+                     .arena = take_spare(stream),
+                     .cache = stream->member.device_timeline ? stream_storage(stream) : NULL,
+                     .owners = 2};
+    gpumem_status status = added->arena ? GPUMEM_OK : gpumem_arena_create(device, &added->arena);
     if (status || (status = driver->queues.watch_graph(driver->device, native, let_go, added))) {
         gpumem_arena_release(added->arena);
         free(added);
@@ -67,13 +94,21 @@ gpumem_status graphs_hold_annex(gpumem_stream *stream, void *native, member **ou
     if (status)
         return health_note(&device->manager.health, status);
     gpumem_arena *arena = retain_known(device, facts.capture);
-    if (arena || !(status = add(device, native, facts.capture, &arena)))
+    if (arena || !(status = add(stream, native, facts.capture, &arena)))
         status = arena_hold_annex(arena, stream, out);
     gpumem_arena_release(arena);
     return status;
 }
 
-static bool release_arenas(gpumem_device *device, bool all)
+/* Holds the manager's lock. That there is a graph means that caches are kept, whether or not the
+ * device timeline has found that out yet. */
+static bool is_to_end(graph *record, trim_reach reach)
+{
+    return is_gone(record) &&
+           !(record->cache && record->cache->is_cache && trim_spares(reach, record->cache));
+}
+
+static bool release_arenas(gpumem_device *device, trim_reach reach, bool all)
 {
     if (!device->graphs)
         return false;
@@ -81,7 +116,7 @@ static bool release_arenas(gpumem_device *device, bool all)
     pthread_mutex_lock(&device->manager.lock);
     for (graph *_Atomic *link = &device->graphs; *link;) {
         graph *each = *link;
-        if (all || atomic_load(&each->owners) == 1) {
+        if (all || is_to_end(each, reach)) {
             *link = each->next;
             each->next = ended;
             ended = each;
@@ -99,26 +134,38 @@ static bool release_arenas(gpumem_device *device, bool all)
     return any;
 }
 
-bool graphs_collect(gpumem_device *device)
+bool graphs_collect(gpumem_device *device, trim_reach reach)
 {
-    return release_arenas(device, false);
+    return release_arenas(device, reach, false);
+}
+
+/* Whoever sets `has_collector` goes on until it has cleared it, and then seen no more need. */
+static bool claim_collecting(gpumem_device *device)
+{
+    return device->graphs && !atomic_load(&device->users) &&
+           !atomic_exchange(&device->has_collector, true);
 }
 
 static bool collect_while_unused(void *argument)
 {
     gpumem_device *device = argument;
-    graphs_collect(device);
-    bool done = !device->graphs || atomic_load(&device->users);
-    if (done)
-        device_release_without_waiting(device);
-    return done;
+    if (!atomic_load(&device->users))
+        graphs_collect(device, TRIM_FULLY);
+    atomic_store(&device->has_collector, false);
+    if (claim_collecting(device))
+        return false;
+    device_release_without_waiting(device);
+    return true;
 }
 
 /* The application may destroy a wrapped device next, and its graphs with it, so that cannot stay
  * open for them. */
 void graphs_outlive_users(gpumem_device *device)
 {
-    release_arenas(device, device->driver.wrapped);
-    if (device->graphs && !process_repeat_in_background(collect_while_unused, device_hold(device)))
+    release_arenas(device, TRIM_FULLY, device->driver.wrapped);
+    if (claim_collecting(device) &&
+        !process_repeat_in_background(collect_while_unused, device_hold(device))) {
+        atomic_store(&device->has_collector, false);
         device_release_without_waiting(device);
+    }
 }

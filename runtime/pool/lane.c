@@ -21,7 +21,9 @@ void lane_init(lane *lane, pool *pool, member *member)
     lane->always_exposed = pool->kind == GPUMEM_KIND_UNIFORM;
     lane->alignment = pool->alignment;
     lane->stock.depot = &pool->depot;
-    lane->timeline = member ? member_timeline(member) : NULL;
+    if (member)
+        lane->timeline =
+            lane->stream_ordered ? member_timeline(member) : &member_stream(member)->timeline;
     lane->needs_attending = member && lane->timeline->needs_attending;
     lane->health = &pool->manager->health;
     lane->pool = pool;
@@ -261,7 +263,8 @@ static void signal_at_once(lane *lane, const range *buffer)
 {
     saved_error saved;
     error_save(&saved);
-    timeline_probe(lane->timeline, buffer->tag);
+    if (!lane->timeline->stand_in)
+        timeline_probe(lane->timeline, buffer->tag);
     for (use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
         timeline_probe(each->timeline, each->value);
     error_restore(&saved);

@@ -38,13 +38,14 @@ typedef struct range_queue {
 
 struct lane {
     _Alignas(2 * CACHE_LINE) spin_lock lock;
-    bool closed;          /* its stream's handles are gone */
-    bool releases_slowly; /* see lane_note_state */
-    bool is_private;      /* to an arena; changes with the manager's lock held too */
-    bool holds_device;    /* a bare stream's, whose buffers are all that keeps the device open */
-    bool is_listed;       /* among those whose live bytes the pool's peak has to look at */
     atomic_uchar detours;
-    /* Between the flags that change and those that do not, which compilers may load as one word. */
+    /* Compilers may load neighbouring flags as one word, so those that differ in their lock are
+     * kept a word apart. */
+    _Alignas(uint64_t) bool closed; /* its stream's handles are gone */
+    bool releases_slowly;           /* see lane_note_state */
+    bool is_private;                /* to an arena; changes with the manager's lock held too */
+    bool holds_device; /* a bare stream's, whose buffers are all that keeps the device open */
+    bool is_listed;    /* among those whose live bytes the pool's peak has to look at */
     uint64_t alignment;
     bool splits;         /* false in an exclusive heap */
     bool stream_ordered; /* false where the host writes the memory without waiting its turn */

@@ -14,8 +14,12 @@ struct member {
     lane lanes[KIND_COUNT];
     timeline timeline; /* of an annex, the gate that opens when its arena is released */
     member *origin;    /* of an annex: the stream */
-    /* Of a bare stream, which gpumem cannot signal: the timeline that stands in for its own. */
-    timeline *device_timeline;
+    /* Of a bare stream: */
+    timeline *device_timeline; /* which its storage's tags are on */
+    _Atomic uint64_t client;
+    /* Once a later stream has been seen in its slot, a value of the device timeline that covers all
+     * its work. Guarded by the manager's lock. */
+    uint64_t ended_by;
     uint64_t number;
     uint64_t last_value; /* covers all of its releases, once it has no holds */
     /* One for the stream's handles, and once they are gone one for each lane with buffers. */
@@ -23,10 +27,15 @@ struct member {
     member *next;
 };
 
-/* The timeline that its lanes' tags are on. */
+static inline member *member_stream(member *member)
+{
+    return member->origin ? member->origin : member;
+}
+
+/* The timeline that its storage's tags are on. Those of the other kinds are on its stream's own. */
 static inline timeline *member_timeline(member *member)
 {
-    struct member *stream = member->origin ? member->origin : member;
+    struct member *stream = member_stream(member);
     return stream->device_timeline ? stream->device_timeline : &stream->timeline;
 }
 

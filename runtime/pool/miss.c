@@ -158,7 +158,8 @@ static void trim_for(pool *pool, gpumem_status lack)
     for (int kind = 0; kind < KIND_COUNT; kind++)
         if (kind == (int)pool->kind ? pool->reserved > pool->padded_bytes
                                     : lack == GPUMEM_ERROR_OUT_OF_MEMORY)
-            trim_completed(&pool->manager->pools[kind]);
+            trim_completed(&pool->manager->pools[kind],
+                           kind == (int)pool->kind ? TRIM_FULLY : (trim_reach){TRIM_NO_CACHE, 0});
 }
 
 /* The wait has to go into the stream, which a capture may forbid. */
@@ -232,7 +233,7 @@ static gpumem_status at_the_limit(lane *lane, const request *request, range **ou
     uint64_t calls_at_borrowing = UINT64_MAX;
     uint64_t deadline_ns = clock_ns() + DRIVER_PATIENCE_NS;
     uint64_t patience_ns = end_of_patience(pool);
-    const member *own = lane->member->origin ? lane->member->origin : lane->member;
+    const member *own = member_stream(lane->member);
     for (unsigned contested = 0;;) {
         pool_sample(pool);
         uint64_t calls = pool->calls;
@@ -271,7 +272,7 @@ static gpumem_status at_the_limit(lane *lane, const request *request, range **ou
 static gpumem_status enforce_budget(pool *pool, const request *request)
 {
     if (pool->reserved > pool->budget)
-        trim_completed(pool);
+        trim_completed(pool, TRIM_FULLY);
     pool_sample(pool);
     pool_note_budget(pool);
     return pool->over_budget && pool->padded_bytes + request->extent > pool->budget

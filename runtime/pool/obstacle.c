@@ -13,7 +13,8 @@ gpumem_status obstacle_fail(obstacle obstacle)
         [GLOBAL_DURING_CAPTURE] = "the default stream cannot be waited for while another stream "
                                   "captures a graph or is in an arena; use a stream of your own",
         [DEVICE_DURING_CAPTURE] = "memory of a bare stream cannot be waited for while a stream is "
-                                  "in an arena; call gpumem_arena_leave first"};
+                                  "in an arena; call gpumem_arena_leave first",
+        [MAY_BE_DESTROYED] = "the stream may have been destroyed, so it cannot be signalled"};
     return obstacle ? FAIL(GPUMEM_ERROR_BAD_STATE, "%s", causes[obstacle]) : GPUMEM_OK;
 }
 
@@ -37,6 +38,8 @@ obstacle obstacle_find(timeline *timeline)
         return IN_ARENA;
     if (timeline_is_retired(timeline) || health_is_lost(timeline->health))
         return NO_OBSTACLE;
+    if (timeline->stand_in)
+        return MAY_BE_DESTROYED;
     if (atomic_load(timeline->frozen_count) && timeline->covers_device)
         return DEVICE_DURING_CAPTURE;
     if (atomic_load(timeline->frozen_count) && timeline_is_global(timeline))

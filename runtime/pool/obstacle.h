@@ -11,7 +11,8 @@ typedef enum obstacle {
     IN_ARENA,
     CAPTURING,
     GLOBAL_DURING_CAPTURE,
-    DEVICE_DURING_CAPTURE
+    DEVICE_DURING_CAPTURE,
+    MAY_BE_DESTROYED
 } obstacle;
 
 obstacle obstacle_find(timeline *timeline);

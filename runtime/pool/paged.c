@@ -243,7 +243,6 @@ void paged_release_common(pool *pool)
         following = shelf_next(common, hole);
         doom_pages(pool, hole);
     }
-    views_drop_idle(pool);
     views_unmap_doomed(pool);
     for (block **link = &pool->homes; *link;) {
         block *home = *link;

@@ -5,11 +5,12 @@
 #include "pool/pending.h"
 
 /* A pool may have this much, or a quarter of its live peak if that is more. */
-#define ALLOWANCE (256 * MIB)
-/* A lane with such holes counts for at least this much, since each slows every miss. */
+#define ALLOWANCE GIB
+/* What is left of a stream or a graph counts for at least this much, since each slows every miss.
+ */
 #define LEAST_A_LANE (4 * MIB)
 
-static bool uses_wait_for(const range *buffer, timeline *device)
+static bool waits_for(const range *buffer, timeline *device)
 {
     for (const use *each = buffer->details ? buffer->details->uses : NULL; each; each = each->next)
         if (each->timeline == device && !timeline_reached(device, each->value))
@@ -17,30 +18,36 @@ static bool uses_wait_for(const range *buffer, timeline *device)
     return false;
 }
 
-/* `home_too` if the buffers wait for the lane's own timeline as well. Holds the lane's lock. */
-static uint64_t stranded_on(const lane *lane, const range_queue *queue, bool home_too,
-                            timeline *device)
+/* Holds the lane's lock. */
+static uint64_t used_anywhere(const range_queue *queue, timeline *device)
 {
     uint64_t bytes = 0;
     for (const range *buffer = queue->first; buffer; buffer = buffer->chain)
-        if (uses_wait_for(buffer, device) ||
-            (home_too && lane->timeline == device && !timeline_reached(device, buffer->tag)))
-            bytes += round_up(buffer->size, lane->alignment);
+        bytes += waits_for(buffer, device) ? buffer->size : 0;
     return bytes;
+}
+
+/* Whether the lane's stream or graph is gone, and its work is not known to be over. */
+static bool is_orphaned(lane *lane, timeline *device)
+{
+    member *owner = lane->member;
+    if (owner->device_timeline)
+        return !timeline_reached(device, owner->ended_by) ||
+               (owner->ended_by && !timeline_reached(lane->timeline, pending_latest_hole(lane)));
+    return (lane->timeline == device || lane->timeline->stand_in) &&
+           !timeline_reached(lane->timeline, owner->last_value);
 }
 
 static uint64_t stranded_in(lane *lane, timeline *device)
 {
-    bool holes_too = (lane->timeline == device || lane->timeline->stand_in) && !lane->is_cache &&
-                     !timeline_reached(lane->timeline, pending_latest_hole(lane));
-    uint64_t holes = 0;
+    bool orphaned = is_orphaned(lane, device);
     spin_acquire(&lane->lock);
+    uint64_t released = lane->deferred_bytes;
     for (int i = 0; i < SHELF_COUNT; i++)
-        holes += lane->shelves[i].free_bytes;
-    uint64_t bytes = stranded_on(lane, &lane->deferred, !lane->stream_ordered, device) +
-                     stranded_on(lane, &lane->foreign, true, device);
+        released += lane->shelves[i].free_bytes;
+    uint64_t bytes = used_anywhere(&lane->deferred, device) + used_anywhere(&lane->foreign, device);
     spin_release(&lane->lock);
-    return bytes + (holes_too ? most(holes, LEAST_A_LANE) : 0);
+    return bytes + (orphaned ? most(released, LEAST_A_LANE) : 0);
 }
 
 gpumem_status stranded_limit(lane *taker)

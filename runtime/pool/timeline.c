@@ -21,6 +21,12 @@ void timeline_init(timeline *timeline, const gpumem_queues *queues, void *queue,
                                   .signal_lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
+void timeline_init_bare(timeline *bare, timeline *device)
+{
+    timeline_init(bare, device->queues, NULL, device->health, device->frozen_count);
+    bare->stand_in = device;
+}
+
 void timeline_init_gate(timeline *gate, gpumem_arena *arena, health *health)
 {
     timeline_init(gate, NULL, NULL, health, NULL);
@@ -52,7 +58,13 @@ static timeline *witness_of(timeline *timeline, uint64_t *value)
     struct timeline *stand_in = timeline->stand_in;
     if (!stand_in || *value <= atomic_load(&timeline->signalled))
         return timeline;
+    pthread_mutex_lock(&timeline->signal_lock);
+    if (*value > timeline->covered) {
+        timeline->covered = atomic_fetch_add(&timeline->next, 1);
+        timeline->stand_in_value = timeline_now(stand_in);
+    }
     *value = timeline->stand_in_value;
+    pthread_mutex_unlock(&timeline->signal_lock);
     return stand_in;
 }
 
@@ -139,6 +151,7 @@ void timeline_close(timeline *timeline, struct timeline *device)
     if (!timeline->owes_final_signal)
         retire(timeline);
     if (device && obstacle == CAPTURING) {
+        timeline->covered = timeline_now(timeline);
         timeline->stand_in_value = timeline_now(device);
         timeline->stand_in = device;
     }
@@ -175,7 +188,7 @@ bool timeline_finish(timeline *timeline)
 
 void timeline_destroy(timeline *timeline)
 {
-    if (timeline->queues)
+    if (timeline->queues && (timeline->queue || !timeline->stand_in))
         timeline->queues->destroy(timeline->queue);
     pthread_mutex_destroy(&timeline->signal_lock);
 }
@@ -236,6 +249,8 @@ gpumem_status timeline_poll(timeline *timeline)
 
 bool timeline_probe(timeline *timeline, uint64_t value)
 {
+    if (timeline_reached(timeline, value))
+        return true;
     obstacle found;
     uint64_t shown = value;
     struct timeline *witness = witness_of(timeline, &shown);
@@ -244,6 +259,33 @@ bool timeline_probe(timeline *timeline, uint64_t value)
     if (witness != timeline && timeline_reached(witness, shown))
         raise_to(&timeline->completed, value);
     return timeline_reached(timeline, value);
+}
+
+/* The default stream takes no signal while that could spoil another stream's capture. */
+void timeline_signal_bare(timeline *bare, void *device, void *native)
+{
+    const gpumem_queues *queues = bare->queues;
+    pthread_mutex_lock(&bare->signal_lock);
+    if (bare->queue || queues->wrap(device, native, &bare->queue) == GPUMEM_OK) {
+        bool is_global = queues->is_global && queues->is_global(bare->queue);
+        if (!is_global || (!atomic_load(bare->frozen_count) &&
+                           !(queues->is_capturing && queues->is_capturing(bare->queue)))) {
+            if (is_global && queues->attend)
+                queues->attend(bare->queue);
+            (void)send_signal(bare, atomic_fetch_add(&bare->next, 1));
+        }
+    }
+    pthread_mutex_unlock(&bare->signal_lock);
+}
+
+bool timeline_forget_queue(timeline *bare)
+{
+    if (!timeline_probe(bare, atomic_load(&bare->signalled)))
+        return false;
+    if (bare->queue)
+        bare->queues->destroy(bare->queue);
+    bare->queue = NULL;
+    return true;
 }
 
 /* Takes the place of a signal and its wait. It holds no lock, so that other threads can go on

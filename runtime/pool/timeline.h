@@ -40,10 +40,12 @@ struct timeline {
     bool covers_device;        /* it is the device timeline */
     atomic_bool cannot_signal; /* the plugin has refused to signal the device timeline, for good */
     atomic_size_t pins;        /* keep the timeline's stream from being freed */
-    /* Of a stream that was released while it captured, and so got no final signal: the device
-     * timeline, and a value of it that covers all of the stream's work. */
+    /* For a stream that cannot be signalled when somebody asks, the device timeline: a bare stream,
+     * or one that was released while it captured. Once that has reached `stand_in_value`, this one
+     * has reached `covered`. signal_lock guards those two. */
     timeline *_Atomic stand_in;
     uint64_t stand_in_value;
+    uint64_t covered;
     /* The values that the slow path looks for and waits for; guarded by the manager's lock. */
     uint64_t wanted;
     uint64_t awaited;
@@ -52,6 +54,17 @@ struct timeline {
 
 void timeline_init(timeline *timeline, const gpumem_queues *queues, void *queue, health *health,
                    const atomic_uint *frozen_count);
+
+/* A bare stream's. It has no queue until timeline_signal_bare needs one. */
+void timeline_init_bare(timeline *bare, timeline *device);
+
+/* Signals all that is queued so far. The caller knows that the stream exists and is not capturing.
+ * A failure costs only time, since the stand-in remains. */
+void timeline_signal_bare(timeline *bare, void *device, void *native);
+
+/* Destroys the queue, so that the timeline can serve another stream. False while it has signals
+ * outstanding. Nobody else may be using the timeline. */
+bool timeline_forget_queue(timeline *bare);
 
 /* A gate is a timeline without a queue. It is frozen below its one value until it opens. */
 void timeline_init_gate(timeline *gate, gpumem_arena *arena, health *health);

@@ -6,11 +6,18 @@
 #include "pool/paged.h"
 #include "pool/pending.h"
 #include "pool/plain.h"
+#include "pool/view.h"
 
-void trim_completed(pool *pool)
+void trim_completed(pool *pool, trim_reach reach)
 {
-    for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane))
-        handover_surrender(lane);
+    bool spared = false;
+    for (lane *lane = pool_first_lane(pool); lane; lane = pool_next_lane(lane)) {
+        if (lane_keeps_memory(lane) && trim_spares(reach, lane))
+            spared = true;
+        else
+            handover_surrender(lane);
+    }
+    views_drop_idle(pool, spared);
     paged_release_common(pool);
     plain_release_common(pool);
 }
@@ -43,7 +50,7 @@ static void trim_records(pool *pool)
     depot_trim(&pool->depot);
 }
 
-gpumem_status trim_everything(manager *manager)
+gpumem_status trim_everything(manager *manager, trim_reach reach)
 {
     pthread_mutex_lock(&manager->lock);
     pending_forget(manager);
@@ -57,7 +64,7 @@ gpumem_status trim_everything(manager *manager)
     pthread_mutex_lock(&manager->lock);
     manager_sweep(manager);
     for (int kind = 0; kind < KIND_COUNT; kind++) {
-        trim_completed(&manager->pools[kind]);
+        trim_completed(&manager->pools[kind], reach);
         start_afresh(&manager->pools[kind]);
         trim_records(&manager->pools[kind]);
     }

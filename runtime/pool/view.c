@@ -134,7 +134,7 @@ static gpumem_status reserve(pool *pool, uint64_t size, block **out)
         return GPUMEM_ERROR_UNSUPPORTED;
     gpumem_status status = block_reserve(pool, BLOCK_VIEW, size, out);
     if (status && status != GPUMEM_ERROR_DEVICE_LOST && pool->views) {
-        views_drop_idle(pool);
+        views_drop_idle(pool, true);
         status = block_reserve(pool, BLOCK_VIEW, size, out);
     }
     return !status || status == GPUMEM_ERROR_DEVICE_LOST ? status : GPUMEM_ERROR_UNSUPPORTED;
@@ -177,10 +177,10 @@ gpumem_status view_create(pool *pool, page *const *pages, size_t count, view **o
     return GPUMEM_OK;
 }
 
-void views_drop_idle(pool *pool)
+void views_drop_idle(pool *pool, bool spares_kept)
 {
     for (view **link = &pool->views; *link;) {
-        if (is_idle(*link))
+        if (!(spares_kept && is_kept(*link)) && is_idle(*link))
             destroy(pool, link);
         else
             link = &(*link)->next;

@@ -28,8 +28,9 @@ claim *view_claim(view *view, lane *lane);
 
 /* In the rest no lane is locked. */
 
-/* Destroys the views that no buffer and no queued work uses. */
-void views_drop_idle(pool *pool);
+/* Destroys the views that no buffer and no queued work uses. With `spares_kept`, those of lanes
+ * that keep their memory stay. */
+void views_drop_idle(pool *pool, bool spares_kept);
 
 void views_unmap_doomed(pool *pool);
 

@@ -284,8 +284,7 @@ static recorder *lock_for(const range *buffer)
 
 static gpumem_stream *home_of(const range *buffer)
 {
-    member *owner = buffer->lane->member;
-    return (gpumem_stream *)(owner->origin ? owner->origin : owner);
+    return (gpumem_stream *)member_stream(buffer->lane->member);
 }
 
 void recorder_note_allocation(const range *buffer, const char *tag)

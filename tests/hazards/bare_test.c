@@ -225,12 +225,91 @@ PLAIN_TEST(bare, a_stream_for_each_request_takes_bounded_memory)
             results[i] = take_on(&rig, native, KIB);
             native_stream_destroy(native);
         }
-        AT_MOST(storage(&rig).reserved_bytes, after_a_graph ? 40 * SIZE : 4 * SIZE);
+        AT_MOST(storage(&rig).reserved_bytes, after_a_graph ? 80 * SIZE : 4 * SIZE);
         for (size_t i = 0; i < COUNT(results); i++)
             MUST(gpumem_free_on(rig.device, NULL, results[i]));
         make_a_graph();
     }
     rig_close(&rig);
+}
+
+static gpumem_buffer *take_for(const rig *rig, void *native, gpumem_kind kind, uint64_t client)
+{
+    gpumem_buffer *buffer = NULL;
+    gpumem_alloc_options options = {.struct_size = sizeof options, .kind = kind, .client = client};
+    MUST(gpumem_alloc_on(rig->device, native, SIZE, &options, &buffer));
+    return buffer;
+}
+
+/* Allocates and releases through a handle, and tells where the memory was. */
+static uint64_t cycle_for(const rig *rig, void *native, gpumem_kind kind, uint64_t client)
+{
+    gpumem_buffer *buffer = take_for(rig, native, kind, client);
+    uint64_t address = gpumem_buffer_address(buffer);
+    gpumem_buffer_release(buffer);
+    return address;
+}
+
+/* The held stream stands for a kernel that never ends, and has nothing to do with this memory. */
+PLAIN_TEST(bare, pinned_memory_and_a_free_elsewhere_wait_for_one_stream_alone)
+{
+    rig rig = rig_open("auto", "");
+    streams on = open_streams(&rig);
+    void *home = gpumem_stream_native(on.home);
+    void *taker = gpumem_stream_native(on.taker);
+    cycle_for(&rig, home, GPUMEM_KIND_PINNED, 0);
+    gate *gate = HOLD(on.reader);
+    for (int i = 0; i < 100; i++) {
+        cycle_for(&rig, home, GPUMEM_KIND_PINNED, 0);
+        MUST(gpumem_free_on(rig.device, taker, take_on(&rig, home, SIZE)));
+    }
+    LET_GO(gate);
+    AT_MOST(storage(&rig).reserved_bytes, 2 * SIZE);
+    AT_MOST(stats_of(&rig, GPUMEM_KIND_PINNED).reserved_bytes, 2 * SIZE);
+
+    gate = HOLD(on.home);
+    uint64_t pending = cycle_for(&rig, home, GPUMEM_KIND_PINNED, 0);
+    CHECK(are_apart(cycle_for(&rig, home, GPUMEM_KIND_PINNED, 0), pending));
+    CHECK(are_apart(cycle_for(&rig, taker, GPUMEM_KIND_PINNED, 0), pending));
+    LET_GO(gate);
+    close_streams(&on);
+    rig_close(&rig);
+}
+
+HEAP_TEST(bare, after_a_graph_one_clients_trim_spares_anothers_cache)
+{
+    need_cuda_or_hip();
+    make_a_graph();
+    uint64_t named = cycle_for(rig, NULL, GPUMEM_KIND_STORAGE, 1);
+    cycle_for(rig, NULL, GPUMEM_KIND_STORAGE, 2);
+    MUST(gpumem_device_trim_for(rig->device, 2));
+    EQUAL(storage(rig).reserved_bytes, SIZE);
+    EQUAL(cycle_for(rig, NULL, GPUMEM_KIND_STORAGE, 1), named);
+    MUST(gpumem_device_trim_for(rig->device, 1));
+    EQUAL(storage(rig).reserved_bytes, 0);
+}
+
+/* A later graph may name what was freed into the first one's memory. The fake says at once that a
+ * graph is gone. */
+HEAP_TEST(bare_fake, a_gone_graphs_memory_serves_only_its_streams_next_capture)
+{
+    need_fake();
+    need_cuda_or_hip();
+    streams on = open_streams(rig);
+    void *native = gpumem_stream_native(on.home);
+    uint64_t first = 0;
+    native_context_enter(0);
+    for (int i = 0; i < 100; i++) {
+        DRIVER(begin, native, MODE_RELAXED);
+        uint64_t scratch = cycle(rig, native, SIZE);
+        DRIVER(destroy_executable, finish_capture(native));
+        first = first ? first : scratch;
+        EQUAL(scratch, first);
+        MUST(gpumem_device_sync(rig->device));
+        CHECK(i || are_apart(cycle_on(rig, on.taker), first));
+    }
+    native_context_leave(0);
+    close_streams(&on);
 }
 
 PLAIN_TEST(bare, hundreds_of_live_streams_take_turns)

@@ -133,7 +133,7 @@ class Allocator final : public Refusals
             if (pool == no_pool)
                 each.empty_cache();
             else
-                each.drop_unused_pools();
+                each.drop_unused_pools(pool);
         }
     }
 

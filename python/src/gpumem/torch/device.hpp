@@ -89,21 +89,22 @@ class Device
 
     // Waits for the device, since a pool's graph may still be running. As on PyTorch's allocator,
     // nothing is given back during a capture, and then this is false.
-    bool drop_unused_pools()
+    bool drop_unused_pools(c10::MempoolId_t only = no_pool)
     {
         std::unique_lock guard(mutex_);
         if (!if_open() || pools_.any_capture())
             return false;
-        std::vector<Arena> unused = pools_.take_unused();
+        std::vector<Arena> unused = pools_.take_unused(only);
         guard.unlock();
-        check(gpumem_device_sync(if_open()));
+        if (only == no_pool || !unused.empty())
+            check(gpumem_device_sync(if_open()));
         return true;
     }
 
     void empty_cache()
     {
         if (drop_unused_pools())
-            check(gpumem_device_trim(if_open()));
+            check(gpumem_device_trim_for(if_open(), client));
     }
 
     // A graph's filter picks no stream until its capture has begun, on the current one.

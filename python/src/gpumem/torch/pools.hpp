@@ -2,6 +2,7 @@
 #pragma once
 
 #include "handles.hpp"
+#include "ledger.hpp"
 
 #include <c10/cuda/CUDACachingAllocator.h>
 
@@ -52,13 +53,14 @@ class Pools
         return found == pools_.end() ? 0 : found->second.users;
     }
 
-    std::vector<Arena> take_unused()
+    // Of all pools, or of the one that is named.
+    std::vector<Arena> take_unused(c10::MempoolId_t only)
     {
         std::vector<Arena> unused;
         for (auto &[id, pool] : pools_)
-            if (!pool.users)
+            if (!pool.users && (only == no_pool || only == id))
                 unused.push_back(std::move(pool.arena));
-        std::erase_if(pools_, [](const auto &each) { return !each.second.users; });
+        std::erase_if(pools_, [](const auto &each) { return !each.second.arena; });
         return unused;
     }
 
