@@ -23,6 +23,8 @@ class Worker:
         if allocator == "gpumem":
             gpumem.torch.install()
         self.tag: Tagger = gpumem.tag if tagged else contextlib.nullcontext
+        # Timed rounds have four cores, on which a thread for each processor would fight.
+        torch.set_num_threads(1)
         torch.use_deterministic_algorithms(True)
         # That mode also fills each new tensor, which would hide the use of stale memory.
         torch.utils.deterministic.fill_uninitialized_memory = False

@@ -7,8 +7,7 @@
 
 /* The largest writes that are copied so that they need not wait for the stream. The runtime brings
  * larger ones here only if the stream is idle, or if it has no staging memory. */
-#define COPIED_IF_PAGEABLE (UINT64_C(1) << 20)
-#define COPIED_IF_PAGE_LOCKED (UINT64_C(64) << 10)
+#define MOST_COPIED (UINT64_C(64) << 10)
 
 static gpumem_status copy_bytes(struct gpu_queue *queue, uint64_t to, uint64_t from, uint64_t size,
                                 bool synchronize)
@@ -35,13 +34,6 @@ gpumem_status gpu_queue_read(void *state, void *destination, const gpumem_block 
     return copy_bytes(state, (uintptr_t)destination, block->address + offset, size, true);
 }
 
-static bool is_worth_copying(struct gpu_location source, uint64_t size)
-{
-    if (source.memory == GPU_DEVICE_MEMORY)
-        return false;
-    return size <= (source.memory == GPU_PAGEABLE ? COPIED_IF_PAGEABLE : COPIED_IF_PAGE_LOCKED);
-}
-
 gpumem_status gpu_queue_write(void *state, const gpumem_block *block, uint64_t offset,
                               const void *source, uint64_t size)
 {
@@ -53,7 +45,7 @@ gpumem_status gpu_queue_write(void *state, const gpumem_block *block, uint64_t o
     struct gpu_scope scope = gpu_enter(device);
     if (gpu_ok(&scope))
         scope.result = device->driver->locate((uintptr_t)source, &location);
-    bool is_done = gpu_ok(&scope) && is_worth_copying(location, size) &&
+    bool is_done = gpu_ok(&scope) && location.memory != GPU_DEVICE_MEMORY && size <= MOST_COPIED &&
                    gpu_sources_write(&scope, queue, to, source, size);
     gpumem_status status = gpu_leave(&scope);
     if (status != GPUMEM_OK || is_done)

@@ -11,7 +11,7 @@
 
 /* A driver carries this much in its command stream, from any memory and without waiting. */
 #define INLINE_BYTES (64 * KIB)
-/* Up to here a driver's own staging is as quick as ours, and seldom waits for the stream. */
+/* Up to here a driver's own staging is as quick as ours for a read. */
 #define UNPIPELINED_BYTES (1 * MIB)
 
 /* Asks the plugin about the application's memory, unless it will get the pointer anyway. */
@@ -42,8 +42,6 @@ static bool writes_directly(const region *to, bool reaches)
     if (!timeline->queues->write || !region_is_dense(to))
         return false;
     if (region_size(to) <= INLINE_BYTES)
-        return true;
-    if (!reaches && region_size(to) <= UNPIPELINED_BYTES)
         return true;
     return (reaches || !has_workers(to)) && timeline_probe(timeline, timeline_now(timeline));
 }

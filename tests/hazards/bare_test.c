@@ -1,6 +1,8 @@
 /* Hazards 27 and 28: allocating on streams that gpumem has not wrapped. */
 #include "hazards/graph.h"
 
+#include <unistd.h>
+
 #define SIZE (16 * MIB)
 
 /* Each is a stream of gpumem's only so that a test can make and hold it on any backend. */
@@ -75,6 +77,7 @@ HEAP_TEST(bare, freed_memory_waits_for_streams_that_never_allocated)
     LET_GO(gate);
 
     MUST(gpumem_stream_sync(on.reader));
+    usleep(200000); /* the fence ends a moment after the last stream that it covers */
     uint64_t reserved = storage(rig).reserved_bytes;
     cycle_on(rig, on.reader);
     EQUAL(storage(rig).reserved_bytes == reserved, has_fence());

@@ -227,7 +227,7 @@ HEAP_TEST(capture, a_stream_that_is_released_within_it_strands_nothing)
     await_no_memory(rig);
 }
 
-PLAIN_TEST(capture, a_graph_keeps_its_device_open)
+PLAIN_TEST(capture_fake, a_graph_keeps_its_device_open)
 {
     need_cuda_or_hip();
     need_fake();

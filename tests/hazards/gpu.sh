@@ -17,7 +17,7 @@ logs=${LOG_DIR:-$build/hazard-logs}
 mkdir -p "$logs" || exit 2
 
 # The parts of a wave run at once. Held streams share the GPU badly, and a fill not at all.
-waves=('order model capture fork' 'bare life-vulkan' exit 'soak-cuda soak-vulkan' fill-cuda fill-vulkan)
+waves=(order 'model capture fork' 'bare life-vulkan' exit 'soak-cuda soak-vulkan' fill-cuda fill-vulkan)
 for part in "$@"; do
     [[ " ${waves[*]} " == *" $part "* ]] || { echo "$0: no part is called $part" >&2 && exit 2; }
 done
@@ -33,6 +33,8 @@ within() {
     timeout --kill-after=5 "$@"
 }
 
+# The driver makes one context at a time, which takes up to 2 s on a busy host, and each test makes
+# one. So the limits are wide, and a hang is left to each test's own.
 # suite SECONDS TESTS_AT_A_TIME PATTERN. A skipped test or an empty choice would prove nothing.
 suite() {
     within "$1" "$build/tests/api/test-api" -j"$2" --filter "@($3)" 2>&1 |
@@ -53,23 +55,23 @@ use_vulkan() {
 run_order() {
     local names
     names=$(grep '^| [1-8] |' "$here/README.md" | grep -o '`[^`]*`' | tr -d '`' | paste -sd '|')
-    GPUMEM_TEST_HOLD=kernel suite 50 4 "$names"
+    GPUMEM_TEST_HOLD=kernel suite 240 4 "$names"
 }
 
 run_model() {
-    suite 50 2 'capture_model/some_*|capture_model/the_two_*'
+    suite 240 2 'capture_model/some_*|capture_model/the_two_*'
 }
 
 run_capture() {
-    suite 50 8 'capture/*'
+    suite 240 4 'capture/*'
 }
 
 run_bare() {
-    suite 50 4 'bare/*'
+    suite 240 4 'bare/*'
 }
 
 run_fork() {
-    within 50 "$process" fork 50
+    within 240 "$process" fork 50
 }
 
 run_exit() {
@@ -77,7 +79,7 @@ run_exit() {
 }
 
 run_life_vulkan() {
-    use_vulkan && within 50 "$process" exit 9 3 && within 30 "$process" fork 10
+    use_vulkan && within 120 "$process" exit 9 3 && within 120 "$process" fork 10
 }
 
 run_soak_cuda() {

@@ -73,15 +73,15 @@ DEVICE_TEST(cuda_host, a_write_holds_when_its_event_fails)
     need_fake();
     void *queue = new_queue();
     gpumem_block block = new_block(GPUMEM_KIND_STORAGE, 2 * MIB);
-    uint8_t *source = new_pattern(MIB, 0);
+    static uint8_t source[64 * KIB];
     fake->set_patience(0);
     fake->fail("cuEventRecord", 1, FAKE_UNKNOWN, false);
-    OK(queues->write(queue, &block, 0, memset(source, 1, MIB), MIB));
-    OK(queues->write(queue, &block, MIB, memset(source, 2, MIB), MIB));
+    uint64_t size = sizeof source;
+    for (uint8_t i = 0; i < 16; i++)
+        OK(queues->write(queue, &block, i * size, memset(source, i, size), size));
     cr_assert_eq(take_warnings(), 1);
-    expect_filled(queue, &block, 0, 1, MIB);
-    expect_filled(queue, &block, MIB, 2, MIB);
-    free(source);
+    for (uint8_t i = 0; i < 16; i++)
+        expect_filled(queue, &block, i * size, i, size);
     queues->destroy(queue);
     free_block(&block);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void *plan_into(void *total)
 {
@@ -37,6 +38,7 @@ int main(int count, char **words)
     } else if (strcmp(mistake, "race") == 0) {
         if (pthread_create(&thread, NULL, plan_into, totals))
             return EXIT_FAILURE;
+        usleep(50000); /* the sanitizer can miss two writes that come at the very same time */
         plan_into(totals);
         return pthread_join(thread, NULL);
     }

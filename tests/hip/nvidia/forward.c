@@ -114,10 +114,14 @@ hipError_t forward_hipDrvPointerGetAttributes(unsigned count, hipPointer_attribu
 
 /* ---- What the NVIDIA platform of HIP 5.2 lacks. The layouts and values are the driver's. */
 
+/* AMD's answers for a capturing stream too, which cudaStreamGetDevice refuses. */
 int forward_hipGetStreamDeviceId(hipStream_t stream)
 {
-    int device = 0;
-    return cudaStreamGetDevice(stream, &device) == cudaSuccess ? device : -1;
+    CUcontext context = NULL;
+    CUdevice device = 0;
+    bool known = bind_context() == hipSuccess && cuStreamGetCtx(stream, &context) == CUDA_SUCCESS &&
+                 cuCtxGetDevice_v2(&device, context) == CUDA_SUCCESS;
+    return known ? device : -1;
 }
 
 #define DRIVER(name, parameters, call)                                                             \
