@@ -54,7 +54,7 @@ class Page(Case):
         headline = [f"{size / GIB:.2f} GiB" for size in (live, reserved[0])]
         self.assertEqual(self.each("#figures .value")[:2], headline)
         self.assertEqual(self.each("#heaps [title]", "title"), [f"{n:,} bytes" for n in reserved])
-        self.assertIn("256-byte alignment, 2 MiB pages", self.each("#method")[0])
+        self.assertIn("512-byte alignment, 2 MiB pages", self.each("#method")[0])
 
         heights = [self.each(f"#total .{n}", "getBBox().height")[0] for n in ("live", "spare")]
         self.assertGreater(heights[0], 100)
