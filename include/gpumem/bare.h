@@ -1,18 +1,19 @@
 /* Allocating on a bare stream: a native handle that gpumem has not wrapped, and that its owner may
  * destroy at any time. That is how cuda::mr, RMM, PyTorch and CuPy pass streams to an allocator.
  *
- * gpumem names a bare stream only within a call that is given it. Storage that is freed serves
- * the same stream again at once. It reaches anything else (another stream, another client, the
- * driver) only after all work that was queued before the free, on any stream of the device, has
- * completed. So whatever is right on an allocator with a cache for each stream is right here.
+ * gpumem uses the handle only during the call that you pass it to. Storage that these calls
+ * allocate serves the same stream again as soon as it is freed. It reaches anything else (another
+ * stream, another client, the driver) only after all work that was queued before the free, on any
+ * stream of the device, has completed. So whatever is right on an allocator with a cache for each
+ * stream is right here. Memory from a gpumem_stream keeps its own rules, whichever call frees it.
  *
  * A graph may name memory that has been freed. So once the process has made any graph, a stream
  * keeps its freed memory until a trim, or until the pool would otherwise run out. Both then wait
  * for the whole device, as cudaFree does. It is the same in a process that uses two GPUs, and where
  * the driver has no fence over all of its streams.
  *
- * A stream that gets a destroyed one's handle is not given that one's freed memory. It may be given
- * what that one allocated and is freed later, once the destroyed stream's work is over.
+ * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
+ * the old work has finished.
  *
  * These calls are UNSUPPORTED on a backend that cannot wait for all of a device's streams. */
 #ifndef GPUMEM_BARE_H
@@ -38,8 +39,8 @@ GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_str
 /* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
 
-/* As gpumem_device_trim, but where streams keep their freed memory, other clients' streams go on
- * keeping it. A library calls this to empty its own cache. */
+/* As gpumem_device_trim, but it spares other clients' freed memory where a graph or a second GPU
+ * may still use it. A library calls this to empty its own cache. gpumem_malloc_on's client is 0. */
 GPUMEM_API gpumem_status gpumem_device_trim_for(gpumem_device *device, uint64_t client);
 
 /* Blocks until all that is queued so far on any stream of the device has completed. Unlike
