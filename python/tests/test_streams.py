@@ -206,7 +206,9 @@ def case_an_external_stream_may_be_destroyed_at_any_time(fake):
 
 def case_an_allocation_gives_its_thread_a_context(fake):
     seen = []
-    thread = threading.Thread(target=lambda: seen.extend([fake.hooks.device(1), fake.current_context()]))
+    thread = threading.Thread(
+        target=lambda: seen.extend([fake.hooks.device(1), fake.current_context()])
+    )
     thread.start()
     thread.join()
     assert seen.pop() == fake.current_context()

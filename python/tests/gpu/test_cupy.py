@@ -219,7 +219,9 @@ def alone_threads_and_short_lived_streams(cp):
 
 def alone_an_allocation_gives_its_thread_a_context(cp):
     seen = []
-    thread = threading.Thread(target=lambda: seen.extend([cp.empty(1), cp.cuda.driver.ctxGetCurrent()]))
+    thread = threading.Thread(
+        target=lambda: seen.extend([cp.empty(1), cp.cuda.driver.ctxGetCurrent()])
+    )
     thread.start()
     thread.join()
     assert seen[1]
