@@ -74,8 +74,9 @@ run_fork() {
     within 240 "$process" fork 50
 }
 
+# No stream is held here, and a context with fewer hardware queues is quicker to make.
 run_exit() {
-    within 240 "$process" exit "${EXIT_RUNS:-100}" 10
+    CUDA_DEVICE_MAX_CONNECTIONS=8 within 240 "$process" exit "${EXIT_RUNS:-100}" 10
 }
 
 run_life_vulkan() {
