@@ -84,7 +84,7 @@ run_life_vulkan() {
 }
 
 run_soak_cuda() {
-    within $((soak_seconds + 240)) "$build/tests/pool/stress" "${SOAK_THREADS:-16}" "$soak_seconds"
+    within $((soak_seconds + 30)) "$build/tests/pool/stress" "${SOAK_THREADS:-16}" "$soak_seconds"
 }
 
 run_soak_vulkan() {
