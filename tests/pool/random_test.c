@@ -6,6 +6,7 @@
 #include "api/census.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 enum {
     STREAMS = 4,
@@ -14,7 +15,8 @@ enum {
     SPOT = 256,
     LOG_SPOTS = 4096,
     /* A call may wait for a held stream at the limit, so gates open by themselves. */
-    PATIENCE_MS = 8
+    PATIENCE_MS = 8,
+    CLOSING_POLLS = 20000
 };
 
 #define SPOT_STRIDE (256 * KIB)
@@ -210,6 +212,21 @@ static void step(world *world)
     check_account(world);
 }
 
+/* A replaced stream ends with a signal that no fence names, so syncing its successor does not show
+ * that it is over. With `borrow = off` an allocation does not wait for that signal either. */
+static void take_whole_budget(world *world, bool pool_waits)
+{
+    gpumem_buffer *whole = NULL;
+    gpumem_status status = gpumem_alloc(world->rig.stream, world->budget, &whole);
+    for (int polls = 0; status && !pool_waits && polls < CLOSING_POLLS; polls++) {
+        FAILS(OVER_BUDGET, status);
+        usleep(1000);
+        status = gpumem_alloc(world->rig.stream, world->budget, &whole);
+    }
+    MUST(status);
+    gpumem_buffer_release(whole);
+}
+
 static void run(const char *heap, uint64_t budget, const char *settings)
 {
     const char *chosen = secure_getenv("GPUMEM_TEST_SEED");
@@ -231,7 +248,7 @@ static void run(const char *heap, uint64_t budget, const char *settings)
     /* Or else the run has missed what it is for. */
     CHECK(world.served > STEPS / 8 && (world.refused || budget >= GIB));
     CHECK(world.stitched || !is_heap(&world.rig, "paged"));
-    gpumem_buffer_release(TAKE(world.rig.stream, budget));
+    take_whole_budget(&world, !strstr(settings, "borrow = off"));
     gpumem_buffer_release(world.log);
     for (size_t i = 0; i < STREAMS; i++)
         gpumem_stream_release(world.streams[i]);
