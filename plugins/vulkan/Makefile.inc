@@ -14,6 +14,7 @@ plugins_gpumem_vulkan_la_SOURCES = \
 	plugins/vulkan/open.c \
 	plugins/vulkan/paging.c \
 	plugins/vulkan/physical.c plugins/vulkan/physical.h \
+	plugins/vulkan/placement.c \
 	plugins/vulkan/plugin.c \
 	plugins/vulkan/queues.c \
 	plugins/vulkan/storage.c \

@@ -189,31 +189,34 @@ static gpumem_status end(struct vulkan_stream *stream, struct vulkan_batch *batc
     return vulkan_check(device->services, "vkEndCommandBuffer", result);
 }
 
-/* What a batch's VkSubmitInfo points to. */
+/* What a batch's VkSubmitInfo points to. The extra wait is for a stream that has moved. */
 struct description {
     VkTimelineSemaphoreSubmitInfo values;
-    VkSemaphore semaphores[VULKAN_BATCH_WAITS];
-    uint64_t tickets[VULKAN_BATCH_WAITS];
-    VkPipelineStageFlags stages[VULKAN_BATCH_WAITS];
+    VkSemaphore semaphores[VULKAN_BATCH_WAITS + 1];
+    uint64_t tickets[VULKAN_BATCH_WAITS + 1];
+    VkPipelineStageFlags stages[VULKAN_BATCH_WAITS + 1];
 };
 
 static VkSubmitInfo describe(const struct vulkan_stream *stream, const struct vulkan_batch *batch,
                              bool signals, struct description *out)
 {
-    for (uint32_t i = 0; i < batch->wait_count; i++) {
-        out->semaphores[i] = batch->waits[i].semaphore->handle;
-        out->tickets[i] = batch->waits[i].ticket;
+    const struct vulkan_wait own = {stream->semaphore, stream->submitted};
+    uint32_t wait_count = batch->wait_count + (stream->has_moved && batch == stream->held);
+    for (uint32_t i = 0; i < wait_count; i++) {
+        const struct vulkan_wait *wait = i < batch->wait_count ? &batch->waits[i] : &own;
+        out->semaphores[i] = wait->semaphore->handle;
+        out->tickets[i] = wait->ticket;
         out->stages[i] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
     }
     out->values =
         (VkTimelineSemaphoreSubmitInfo){.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                        .waitSemaphoreValueCount = batch->wait_count,
+                                        .waitSemaphoreValueCount = wait_count,
                                         .pWaitSemaphoreValues = out->tickets,
                                         .signalSemaphoreValueCount = signals,
                                         .pSignalSemaphoreValues = &batch->ticket};
     return (VkSubmitInfo){.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .pNext = &out->values,
-                          .waitSemaphoreCount = batch->wait_count,
+                          .waitSemaphoreCount = wait_count,
                           .pWaitSemaphores = out->semaphores,
                           .pWaitDstStageMask = out->stages,
                           .commandBufferCount = 1,
@@ -232,7 +235,7 @@ static void append(struct vulkan_stream *stream, struct vulkan_batch *batch)
  * destroyed. It finishes with one VkSubmitInfo before it starts on the next. */
 static bool must_signal_apart(const struct vulkan_stream *stream)
 {
-    return stream->held->wait_count &&
+    return (stream->held->wait_count || stream->has_moved) &&
            stream->device->physical.properties.vendorID == VK_VENDOR_ID_MESA;
 }
 
@@ -244,6 +247,10 @@ static gpumem_status send(struct vulkan_stream *stream, VkSubmitInfo *infos, uin
 {
     struct description first;
     struct description last;
+    bool awaits_application = false;
+    for (uint32_t i = 1; i + 1 < count; i++)
+        awaits_application = awaits_application || infos[i].waitSemaphoreCount;
+    vulkan_placement_lock(stream);
     stream->held->ticket = stream->submitted + 1;
     bool apart = closing || must_signal_apart(stream);
     infos[0] = describe(stream, stream->held, !apart, &first);
@@ -256,12 +263,14 @@ static gpumem_status send(struct vulkan_stream *stream, VkSubmitInfo *infos, uin
         infos[1].commandBufferCount = 0;
         count = 2;
     }
-    vulkan_queue_lock(stream->device, stream->queue);
     gpumem_status status =
         VULKAN_CALL(stream->device, vkQueueSubmit, stream->queue->handle, count, infos, fence);
+    if (!status)
+        vulkan_placement_note(stream, awaits_application);
     vulkan_queue_unlock(stream->device, stream->queue);
     if (status)
         return status;
+    stream->has_moved = false;
     stream->submitted++;
     append(stream, stream->held);
     stream->held = NULL;

@@ -21,6 +21,9 @@ struct vulkan_queue {
     VkQueue handle;
     pthread_mutex_t lock;
     uint32_t stream_count; /* under the device's lock */
+    /* Under `lock`: the semaphore of the stream whose submission here may be waiting for the
+     * application, or NULL. */
+    struct vulkan_semaphore *blocker;
 };
 
 /* One vkAllocateMemory. */

@@ -19,22 +19,9 @@ static gpumem_status create_semaphore(struct vulkan_device *device, struct vulka
         return status;
     }
     atomic_init(&semaphore->references, 1);
+    atomic_init(&semaphore->last_blocked, 0);
     *out = semaphore;
     return GPUMEM_OK;
-}
-
-static struct vulkan_queue *join_least_loaded(struct vulkan_device *device)
-{
-    pthread_mutex_lock(&device->lock);
-    struct vulkan_queue *best = &device->queues[device->stream_queues[0]];
-    for (uint32_t i = 1; i < device->stream_queue_count; i++) {
-        struct vulkan_queue *queue = &device->queues[device->stream_queues[i]];
-        if (queue->stream_count < best->stream_count)
-            best = queue;
-    }
-    best->stream_count++;
-    pthread_mutex_unlock(&device->lock);
-    return best;
 }
 
 static gpumem_status create(void *state, void **out)
@@ -58,21 +45,15 @@ static gpumem_status create(void *state, void **out)
         return status;
     }
     stream->device = device;
-    stream->queue = join_least_loaded(device);
+    vulkan_placement_join(stream);
     pthread_mutex_init(&stream->lock, NULL);
     *out = stream;
     return GPUMEM_OK;
 }
 
-/* A released stream can linger while the pool has its memory, but it no longer loads its queue. */
 static void retire(void *queue)
 {
-    struct vulkan_stream *stream = queue;
-    pthread_mutex_lock(&stream->device->lock);
-    if (!stream->retired)
-        stream->queue->stream_count--;
-    stream->retired = true;
-    pthread_mutex_unlock(&stream->device->lock);
+    vulkan_placement_retire(queue);
 }
 
 static VkResult await_ticket(const struct vulkan_stream *stream, uint64_t ticket,
@@ -92,7 +73,7 @@ static void destroy(void *queue)
     /* Batches that no signal covers may still be running, if the last signal failed. */
     if (stream->oldest)
         (void)await_ticket(stream, stream->submitted, UINT64_MAX);
-    retire(stream);
+    vulkan_placement_leave(stream);
     vulkan_batch_free_all(stream);
     device->call.vkDestroyCommandPool(device->handle, stream->pool, NULL);
     vulkan_semaphore_release(device, stream->semaphore);

@@ -1,10 +1,11 @@
-/* A stream: batches of commands on one VkQueue, and a timeline semaphore that counts them.
+/* A stream: batches of commands on a VkQueue, and a timeline semaphore that counts them.
  *
  * The semaphore counts submissions, called tickets, and not the runtime's values. A signal only
  * notes which ticket its value stands for, so that it costs no submission if nothing is held back.
  *
- * Every batch begins and ends with a full barrier, and a stream never changes its queue. That is
- * what orders one submission after another, and makes each one's writes visible to the host. */
+ * Every batch begins and ends with a full barrier. That is what orders one submission after another
+ * on a queue, and makes each one's writes visible to the host. A stream that moves to another queue
+ * also waits there for its own semaphore. */
 #ifndef VULKAN_STREAM_H
 #define VULKAN_STREAM_H
 
@@ -16,6 +17,8 @@
 struct vulkan_semaphore {
     VkSemaphore handle;
     atomic_uint references;
+    /* The latest ticket that may be held up by a semaphore of the application's, or 0. */
+    _Atomic uint64_t last_blocked;
 };
 
 struct vulkan_wait {
@@ -43,11 +46,12 @@ struct vulkan_batch {
 
 struct vulkan_stream {
     struct vulkan_device *device;
-    struct vulkan_queue *queue;
+    struct vulkan_queue *queue; /* changes under both the stream's lock and the device's */
     struct vulkan_semaphore *semaphore;
     bool retired; /* under the device's lock */
 
     pthread_mutex_t lock; /* guards the rest; taken before the queue's, and never two at once */
+    bool has_moved;       /* the last submission went to another queue, and may be running */
     VkCommandPool pool;
     struct vulkan_batch *held;
     struct vulkan_batch *oldest, *newest; /* submitted, and not yet seen to complete */
@@ -75,6 +79,21 @@ gpumem_status vulkan_batch_submit(struct vulkan_stream *stream, uint32_t count,
 gpumem_status vulkan_batch_poll(struct vulkan_stream *stream);
 /* Nothing is running. */
 void vulkan_batch_free_all(struct vulkan_stream *stream);
+
+/* placement.c */
+
+/* Gives a new stream its first queue. */
+void vulkan_placement_join(struct vulkan_stream *stream);
+/* A released stream can linger while the pool has its memory, but it no longer loads its queue. */
+void vulkan_placement_retire(struct vulkan_stream *stream);
+/* The stream's work has completed, and its semaphore is about to go. */
+void vulkan_placement_leave(struct vulkan_stream *stream);
+/* Locks `stream->queue`, after moving the stream if another blocks its queue and there is one that
+ * is not blocked. Holds the stream's lock. */
+void vulkan_placement_lock(struct vulkan_stream *stream);
+/* The held batch was just submitted. Holds the stream's lock, and the queue's ever since
+ * vulkan_placement_lock. */
+void vulkan_placement_note(struct vulkan_stream *stream, bool awaits_application);
 
 /* queues.c: the application's side. */
 gpumem_status vulkan_stream_submit(void *state, uint32_t count, const VkSubmitInfo *submits,

@@ -34,6 +34,7 @@ tests_vulkan_misuse_LDADD = $(LIBGPUMEM)
 tests_vulkan_test_vulkan_SOURCES = \
 	$(api_support_sources) \
 	tests/vulkan/memory_test.c \
+	tests/vulkan/placement_test.c \
 	tests/vulkan/submit_test.c \
 	tests/vulkan/wrap_test.c
 tests_vulkan_test_vulkan_CPPFLAGS = $(TEST_CPPFLAGS)

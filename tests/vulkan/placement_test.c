@@ -1,0 +1,198 @@
+/* Streams that share a queue with one that waits for the application's semaphore. */
+#include "api/bytes.h"
+#include "vulkan/application.h"
+
+#define PATIENCE_NS UINT64_C(20000000000)
+
+/* More streams than queues, so that each queue is shared whatever gpumem chooses. */
+typedef struct crowd {
+    rig rig;
+    unsigned count;
+    gpumem_stream *streams[3 * MOST_QUEUES];
+    gpumem_buffer *buffers[3 * MOST_QUEUES];
+} crowd;
+
+static crowd crowd_open(void)
+{
+    crowd made = {.rig = rig_open("auto", ""), .count = 3 * backend_queue_count()};
+    for (unsigned i = 0; i < made.count; i++) {
+        made.streams[i] = new_stream(&made.rig);
+        made.buffers[i] = TAKE(made.streams[i], KIB);
+        PAINT(made.streams[i], made.buffers[i], 0);
+        HOLDS(made.streams[i], made.buffers[i], 0);
+    }
+    return made;
+}
+
+static void crowd_close(crowd *crowd)
+{
+    release_all(crowd->buffers, crowd->count);
+    for (unsigned i = 0; i < crowd->count; i++)
+        gpumem_stream_release(crowd->streams[i]);
+    rig_close(&crowd->rig);
+}
+
+static gpumem_fence mark(gpumem_stream *stream)
+{
+    gpumem_fence fence;
+    MUST(gpumem_stream_mark(stream, &fence));
+    return fence;
+}
+
+/* The streams from `first` on complete new work. */
+static void expect_progress(crowd *crowd, unsigned first, uint8_t byte)
+{
+    for (unsigned i = first; i < crowd->count; i++) {
+        PAINT(crowd->streams[i], crowd->buffers[i], byte);
+        MUST(gpumem_fence_wait(mark(crowd->streams[i]), PATIENCE_NS));
+        HOLDS(crowd->streams[i], crowd->buffers[i], byte);
+    }
+}
+
+static void stream_signal(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value)
+{
+    VkTimelineSemaphoreSubmitInfo values = {.sType =
+                                                VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                                            .signalSemaphoreValueCount = 1,
+                                            .pSignalSemaphoreValues = &value};
+    VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                           .pNext = &values,
+                           .signalSemaphoreCount = 1,
+                           .pSignalSemaphores = &semaphore};
+    MUST(gpumem_vulkan_submit(stream, 1, &submit, VK_NULL_HANDLE));
+}
+
+PLAIN_TEST(placement, any_stream_can_signal_what_another_already_waits_for)
+{
+    need_queues(2);
+    crowd crowd = crowd_open();
+    VkDevice device = application_shared()->native.device;
+    VkSemaphore semaphore = timeline_create(device);
+    for (unsigned i = 1; i < crowd.count; i++) {
+        MUST(stream_await(crowd.streams[0], semaphore, i));
+        MUST(gpumem_copy(crowd.streams[0], crowd.buffers[0], 0, crowd.buffers[i], 0, KIB));
+        gpumem_fence copied = mark(crowd.streams[0]);
+        PAINT(crowd.streams[i], crowd.buffers[i], (uint8_t)i);
+        stream_signal(crowd.streams[i], semaphore, i);
+        MUST(gpumem_fence_wait(copied, PATIENCE_NS));
+        HOLDS(crowd.streams[0], crowd.buffers[0], (uint8_t)i);
+    }
+    crowd_close(&crowd);
+    VULKAN(DeviceWaitIdle, device);
+    vk.DestroySemaphore(device, semaphore, NULL);
+}
+
+/* The second round needs the queues of the first to count as free again. */
+PLAIN_TEST(placement, one_free_queue_serves_all_streams_that_do_not_wait)
+{
+    need_queues(2);
+    crowd crowd = crowd_open();
+    unsigned waiting = backend_queue_count() - 1;
+    gate *gates[MOST_QUEUES] = {0};
+    for (uint8_t round = 1; round <= 2; round++) {
+        for (unsigned i = 0; i < waiting; i++)
+            gates[i] = HOLD(crowd.streams[i]);
+        expect_progress(&crowd, waiting, round);
+        for (unsigned i = waiting; i-- > 0;) {
+            CHECK(is_held_back(crowd.streams[i]));
+            LET_GO(gates[i]);
+            expect_progress(&crowd, i, round);
+        }
+        gpumem_stream *last = crowd.streams[crowd.count - 1];
+        gates[0] = HOLD(last);
+        crowd.count--;
+        expect_progress(&crowd, 0, round);
+        crowd.count++;
+        LET_GO(gates[0]);
+        MUST(gpumem_stream_sync(last));
+    }
+    crowd_close(&crowd);
+}
+
+PLAIN_TEST(placement, a_follower_of_a_waiting_stream_holds_nobody_up)
+{
+    need_queues(3);
+    crowd crowd = crowd_open();
+    gate *gate = HOLD(crowd.streams[0]);
+    PAINT(crowd.streams[0], crowd.buffers[0], 7);
+    MUST(gpumem_stream_wait(crowd.streams[1], mark(crowd.streams[0])));
+    MUST(gpumem_copy(crowd.streams[1], crowd.buffers[1], 0, crowd.buffers[0], 0, KIB));
+    CHECK(is_held_back(crowd.streams[1]));
+    expect_progress(&crowd, 2, 1);
+    LET_GO(gate);
+    HOLDS(crowd.streams[1], crowd.buffers[1], 7);
+    crowd_close(&crowd);
+}
+
+PLAIN_TEST(placement, a_released_stream_that_still_waits_holds_nobody_up)
+{
+    need_queues(2);
+    crowd crowd = crowd_open();
+    gpumem_stream *released = new_stream(&crowd.rig);
+    gate *gate = HOLD(released);
+    gpumem_stream_release(released);
+    expect_progress(&crowd, 0, 1);
+    LET_GO(gate);
+    MUST(gpumem_device_trim(crowd.rig.device));
+    expect_progress(&crowd, 0, 2);
+    crowd_close(&crowd);
+}
+
+/* With every queue held, a stream's fill has to go behind a wait. Its copy then finds a free queue,
+ * where only the stream's own order keeps it from running first. */
+PLAIN_TEST(placement, a_stream_that_moves_keeps_its_order)
+{
+    need_queues(2);
+    crowd crowd = crowd_open();
+    unsigned queues = backend_queue_count();
+    gate *gates[MOST_QUEUES] = {0};
+    gpumem_buffer *copies[3 * MOST_QUEUES] = {0};
+    for (unsigned i = queues; i < crowd.count; i++)
+        copies[i] = TAKE(crowd.streams[i], KIB);
+    for (unsigned i = 0; i < queues; i++)
+        gates[i] = HOLD(crowd.streams[i]);
+    for (unsigned i = queues; i < crowd.count; i++) {
+        PAINT(crowd.streams[i], crowd.buffers[i], (uint8_t)i);
+        mark(crowd.streams[i]);
+    }
+    for (unsigned held = 0; held < queues; held++) {
+        LET_GO(gates[held]);
+        MUST(gpumem_stream_sync(crowd.streams[held]));
+        for (unsigned i = queues; !held && i < crowd.count; i++) {
+            MUST(gpumem_copy(crowd.streams[i], copies[i], 0, crowd.buffers[i], 0, KIB));
+            mark(crowd.streams[i]);
+        }
+    }
+    for (unsigned i = queues; i < crowd.count; i++)
+        HOLDS(crowd.streams[i], copies[i], (uint8_t)i);
+    release_all(copies, crowd.count);
+    crowd_close(&crowd);
+}
+
+/* The stuck stream is behind one of the gates, so it stays stuck with at least one of the pairs. */
+PLAIN_TEST(placement, a_stream_that_moves_while_it_is_stuck_holds_nobody_up)
+{
+    need_queues(4);
+    crowd crowd = crowd_open();
+    unsigned queues = backend_queue_count();
+    gate *gates[MOST_QUEUES] = {0};
+    for (unsigned pair = 0; pair < 2; pair++) {
+        for (unsigned i = 0; i < queues; i++)
+            gates[i] = HOLD(crowd.streams[i]);
+        PAINT(crowd.streams[queues], crowd.buffers[queues], 1);
+        mark(crowd.streams[queues]);
+        for (unsigned i = 2 * pair; i < 2 * pair + 2; i++) {
+            LET_GO(gates[i]);
+            MUST(gpumem_stream_sync(crowd.streams[i]));
+        }
+        PAINT(crowd.streams[queues], crowd.buffers[queues], 2);
+        mark(crowd.streams[queues]);
+        expect_progress(&crowd, queues + 1, 3);
+        for (unsigned i = 0; i < queues; i++)
+            if (i / 2 != pair)
+                LET_GO(gates[i]);
+        HOLDS(crowd.streams[queues], crowd.buffers[queues], 2);
+        expect_progress(&crowd, 0, 4);
+    }
+    crowd_close(&crowd);
+}
