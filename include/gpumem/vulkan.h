@@ -80,8 +80,8 @@ static inline gpumem_status gpumem_vulkan_get_device(gpumem_device *device,
 
 /* vkQueueSubmit in stream order: the commands see what the stream's earlier work wrote, and its
  * later work and the host see what they write. Command buffers are of the first queue's family.
- * `fence` may be VK_NULL_HANDLE. A batch may wait for a timeline value that is signalled later, on
- * another stream too: other streams move off its queue, as long as one is left where none waits. */
+ * `fence` may be VK_NULL_HANDLE. A batch may wait for a timeline value that another stream signals
+ * later. It occupies a VkQueue until it completes, and other streams use the remaining ones. */
 static inline gpumem_status gpumem_vulkan_submit(gpumem_stream *stream, uint32_t count,
                                                  const VkSubmitInfo *submits, VkFence fence)
 {

@@ -189,7 +189,7 @@ static gpumem_status end(struct vulkan_stream *stream, struct vulkan_batch *batc
     return vulkan_check(device->services, "vkEndCommandBuffer", result);
 }
 
-/* What a batch's VkSubmitInfo points to. The extra wait is for a stream that has moved. */
+/* What a batch's VkSubmitInfo points to. */
 struct description {
     VkTimelineSemaphoreSubmitInfo values;
     VkSemaphore semaphores[VULKAN_BATCH_WAITS + 1];
@@ -200,23 +200,20 @@ struct description {
 static VkSubmitInfo describe(const struct vulkan_stream *stream, const struct vulkan_batch *batch,
                              bool signals, struct description *out)
 {
-    const struct vulkan_wait own = {stream->semaphore, stream->submitted};
-    uint32_t wait_count = batch->wait_count + (stream->has_moved && batch == stream->held);
-    for (uint32_t i = 0; i < wait_count; i++) {
-        const struct vulkan_wait *wait = i < batch->wait_count ? &batch->waits[i] : &own;
-        out->semaphores[i] = wait->semaphore->handle;
-        out->tickets[i] = wait->ticket;
+    for (uint32_t i = 0; i < batch->wait_count; i++) {
+        out->semaphores[i] = batch->waits[i].semaphore->handle;
+        out->tickets[i] = batch->waits[i].ticket;
         out->stages[i] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
     }
     out->values =
         (VkTimelineSemaphoreSubmitInfo){.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                        .waitSemaphoreValueCount = wait_count,
+                                        .waitSemaphoreValueCount = batch->wait_count,
                                         .pWaitSemaphoreValues = out->tickets,
                                         .signalSemaphoreValueCount = signals,
                                         .pSignalSemaphoreValues = &batch->ticket};
     return (VkSubmitInfo){.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .pNext = &out->values,
-                          .waitSemaphoreCount = wait_count,
+                          .waitSemaphoreCount = batch->wait_count,
                           .pWaitSemaphores = out->semaphores,
                           .pWaitDstStageMask = out->stages,
                           .commandBufferCount = 1,
@@ -231,11 +228,23 @@ static void append(struct vulkan_stream *stream, struct vulkan_batch *batch)
     stream->newest = batch;
 }
 
+static void add_wait(struct vulkan_batch *batch, struct vulkan_wait wait)
+{
+    for (uint32_t i = 0; i < batch->wait_count; i++) {
+        if (batch->waits[i].semaphore == wait.semaphore) {
+            batch->waits[i].ticket = vulkan_most(batch->waits[i].ticket, wait.ticket);
+            return;
+        }
+    }
+    atomic_fetch_add(&wait.semaphore->references, 1);
+    batch->waits[batch->wait_count++] = wait;
+}
+
 /* lavapipe still touches a batch's awaited semaphores after it has signalled, by when they may be
  * destroyed. It finishes with one VkSubmitInfo before it starts on the next. */
 static bool must_signal_apart(const struct vulkan_stream *stream)
 {
-    return (stream->held->wait_count || stream->has_moved) &&
+    return stream->held->wait_count &&
            stream->device->physical.properties.vendorID == VK_VENDOR_ID_MESA;
 }
 
@@ -247,10 +256,9 @@ static gpumem_status send(struct vulkan_stream *stream, VkSubmitInfo *infos, uin
 {
     struct description first;
     struct description last;
-    bool awaits_application = false;
-    for (uint32_t i = 1; i + 1 < count; i++)
-        awaits_application = awaits_application || infos[i].waitSemaphoreCount;
-    vulkan_placement_lock(stream);
+    struct vulkan_queue *queue = vulkan_placement_lock(stream, closing ? count - 2 : 0, infos + 1);
+    if (queue != stream->queue && stream->submitted)
+        add_wait(stream->held, (struct vulkan_wait){stream->semaphore, stream->submitted});
     stream->held->ticket = stream->submitted + 1;
     bool apart = closing || must_signal_apart(stream);
     infos[0] = describe(stream, stream->held, !apart, &first);
@@ -264,13 +272,10 @@ static gpumem_status send(struct vulkan_stream *stream, VkSubmitInfo *infos, uin
         count = 2;
     }
     gpumem_status status =
-        VULKAN_CALL(stream->device, vkQueueSubmit, stream->queue->handle, count, infos, fence);
-    if (!status)
-        vulkan_placement_note(stream, awaits_application);
-    vulkan_queue_unlock(stream->device, stream->queue);
+        VULKAN_CALL(stream->device, vkQueueSubmit, queue->handle, count, infos, fence);
+    vulkan_placement_unlock(stream, queue, !status);
     if (status)
         return status;
-    stream->has_moved = false;
     stream->submitted++;
     append(stream, stream->held);
     stream->held = NULL;
@@ -343,15 +348,7 @@ gpumem_status vulkan_batch_wait(struct vulkan_stream *stream, struct vulkan_wait
                                             batch->wait_count < VULKAN_BATCH_WAITS);
     if (status)
         return status;
-    batch = stream->held;
-    for (uint32_t i = 0; i < batch->wait_count; i++) {
-        if (batch->waits[i].semaphore == wait.semaphore) {
-            batch->waits[i].ticket = vulkan_most(batch->waits[i].ticket, wait.ticket);
-            return GPUMEM_OK;
-        }
-    }
-    atomic_fetch_add(&wait.semaphore->references, 1);
-    batch->waits[batch->wait_count++] = wait;
+    add_wait(stream->held, wait);
     return GPUMEM_OK;
 }
 

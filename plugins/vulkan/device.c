@@ -47,6 +47,7 @@ static gpumem_status copy_queues(struct vulkan_device *device, const gpumem_vulk
         pthread_mutex_init(&device->queues[i].lock, NULL);
     }
     assign_queues(device);
+    device->home_count = device->stream_queue_count;
     return GPUMEM_OK;
 }
 
@@ -75,6 +76,7 @@ gpumem_status vulkan_device_create(const gpumem_services *services,
     device->native.queue_count = 0;
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->bind_lock, NULL);
+    pthread_mutex_init(&device->placement_lock, NULL);
 
     gpumem_status status = copy_queues(device, native);
     if (!status)
@@ -102,6 +104,7 @@ void vulkan_device_close(void *state)
         device->instance.vkDestroyDevice(device->handle, NULL);
     for (uint32_t i = 0; i < device->native.queue_count; i++)
         pthread_mutex_destroy(&device->queues[i].lock);
+    pthread_mutex_destroy(&device->placement_lock);
     pthread_mutex_destroy(&device->bind_lock);
     pthread_mutex_destroy(&device->lock);
     free((void *)device->native.queues);

@@ -17,13 +17,20 @@
 #define VULKAN_CALL(device, function, ...)                                                         \
     vulkan_check((device)->services, #function, (device)->call.function(__VA_ARGS__))
 
+/* One of a stream's submissions; see stream.h. */
+struct vulkan_wait {
+    struct vulkan_semaphore *semaphore;
+    uint64_t ticket;
+};
+
 struct vulkan_queue {
     VkQueue handle;
     pthread_mutex_t lock;
-    uint32_t stream_count; /* under the device's lock */
-    /* Under `lock`: the semaphore of the stream whose submission here may be waiting for the
-     * application, or NULL. */
-    struct vulkan_semaphore *blocker;
+    /* The placement lock guards the rest. placement.c explains the words. */
+    uint32_t stream_count;      /* of those whose home it is */
+    struct vulkan_wait blocker; /* its last blocking submission, or zeroes */
+    bool blocker_is_guest;
+    bool is_being_blocked; /* the holder of `lock` is making a blocking submission */
 };
 
 /* One vkAllocateMemory. */
@@ -55,6 +62,9 @@ struct vulkan_device {
     struct vulkan_queue *queues; /* in the order of native.queues */
     uint32_t *stream_queues;     /* indexes of those that streams run on */
     uint32_t stream_queue_count;
+    uint32_t home_count; /* those past this many are spare, and serve only guests */
+    /* Taken after a queue's lock. It is held over no driver call that can wait. */
+    pthread_mutex_t placement_lock;
     struct vulkan_queue *bind_queue; /* NULL if none can bind */
     bool binds_share_queue;
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define MAX_STREAM_QUEUES 64
+#define MAX_QUEUES (MAX_STREAM_QUEUES + 2) /* with the spare one, and the one for binds */
 #define NO_FAMILY UINT32_MAX
 
 /* One instance serves the process and is never destroyed, since that would unload the drivers.
@@ -184,14 +185,16 @@ gpumem_status vulkan_open_device(const gpumem_services *services, uint32_t index
     if (status)
         return status;
     const struct vulkan_physical *physical = &shared.devices[index];
-    float priorities[MAX_STREAM_QUEUES + 1];
-    for (size_t i = 0; i < MAX_STREAM_QUEUES + 1; i++)
+    float priorities[MAX_QUEUES];
+    for (size_t i = 0; i < MAX_QUEUES; i++)
         priorities[i] = 0.5F;
     VkDeviceQueueCreateInfo plan[2];
-    uint32_t plan_count = plan_queues(
-        physical, (uint32_t)services->setting_number(services, "queues"), priorities, plan);
+    /* The spare queue lets a signal through when waits block all others. Whoever asks for a single
+     * queue may count on all work going there. */
+    uint32_t homes = (uint32_t)services->setting_number(services, "queues");
+    uint32_t plan_count = plan_queues(physical, homes + (homes > 1), priorities, plan);
 
-    gpumem_vulkan_queue queues[MAX_STREAM_QUEUES + 1];
+    gpumem_vulkan_queue queues[MAX_QUEUES];
     gpumem_vulkan_device native = {.instance = shared.instance.handle,
                                    .physical_device = physical->handle,
                                    .features = physical->features,
@@ -216,6 +219,7 @@ gpumem_status vulkan_open_device(const gpumem_services *services, uint32_t index
         return status;
     }
     device->owned = true;
+    device->home_count = (uint32_t)vulkan_least(homes, device->home_count);
     *out = device;
     return GPUMEM_OK;
 }

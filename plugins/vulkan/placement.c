@@ -1,139 +1,171 @@
 /* Chooses the VkQueue for each of a stream's submissions.
  *
- * A submission that waits for the application's semaphore holds up all later ones on its queue, and
- * the one that signals the semaphore may be among those. So such a submission is noted as blocking
- * until it completes, and other streams move off its queue. A stream blocks at most one queue,
- * since it never leaves the one that it blocks.
+ * A submission is *blocking* if it waits for a timeline value of the application's, directly or
+ * through another stream. It holds up all later submissions on its queue, and the one that signals
+ * the value may be among those. So each stream has a *home* queue, and is a *guest* on another
+ * while some other stream blocks its home. A queue that nobody blocks is *clear*.
  *
- * Keeping the submission back until its semaphore is signalled would need no second queue. But a
- * present or vkDeviceWaitIdle would not cover it, and Vulkan cannot tell which semaphores are of
- * the timeline kind, whose value may be read. */
+ * Keeping a blocking submission back until its value is signalled would need no second queue. But a
+ * present or vkDeviceWaitIdle would not cover it, and Vulkan does not tell which semaphores are of
+ * the timeline kind, whose value may be read. For that reason, too, a submission counts as blocking
+ * until it has completed. */
 #include "stream.h"
 
 static struct vulkan_queue *stream_queue(struct vulkan_device *device, uint32_t index)
 {
-    return &device->queues[device->stream_queues[index]];
+    return &device->queues[device->stream_queues[index % device->stream_queue_count]];
 }
 
 void vulkan_placement_join(struct vulkan_stream *stream)
 {
     struct vulkan_device *device = stream->device;
-    pthread_mutex_lock(&device->lock);
-    stream->queue = stream_queue(device, 0);
-    for (uint32_t i = 1; i < device->stream_queue_count; i++)
-        if (stream_queue(device, i)->stream_count < stream->queue->stream_count)
-            stream->queue = stream_queue(device, i);
+    pthread_mutex_lock(&device->placement_lock);
+    for (uint32_t i = 1; i < device->home_count; i++)
+        if (stream_queue(device, i)->stream_count <
+            stream_queue(device, stream->home)->stream_count)
+            stream->home = i;
+    stream->queue = stream_queue(device, stream->home);
     stream->queue->stream_count++;
-    pthread_mutex_unlock(&device->lock);
+    pthread_mutex_unlock(&device->placement_lock);
 }
 
 void vulkan_placement_retire(struct vulkan_stream *stream)
 {
-    pthread_mutex_lock(&stream->device->lock);
+    pthread_mutex_lock(&stream->device->placement_lock);
     if (!stream->retired)
-        stream->queue->stream_count--;
+        stream_queue(stream->device, stream->home)->stream_count--;
     stream->retired = true;
-    pthread_mutex_unlock(&stream->device->lock);
+    pthread_mutex_unlock(&stream->device->placement_lock);
 }
 
 void vulkan_placement_leave(struct vulkan_stream *stream)
 {
+    struct vulkan_device *device = stream->device;
     vulkan_placement_retire(stream);
-    if (!atomic_load(&stream->semaphore->last_blocked))
-        return;
-    pthread_mutex_lock(&stream->queue->lock);
-    if (stream->queue->blocker == stream->semaphore)
-        stream->queue->blocker = NULL;
-    pthread_mutex_unlock(&stream->queue->lock);
+    pthread_mutex_lock(&device->placement_lock);
+    for (uint32_t i = 0; i < device->stream_queue_count; i++)
+        if (stream_queue(device, i)->blocker.semaphore == stream->semaphore)
+            stream_queue(device, i)->blocker = (struct vulkan_wait){0};
+    pthread_mutex_unlock(&device->placement_lock);
 }
 
-/* Whether the application's semaphore may be keeping a stream from `ticket`. If the driver does not
- * answer, it may. */
-static bool may_be_blocked(const struct vulkan_device *device, struct vulkan_semaphore *semaphore,
-                           uint64_t ticket)
+/* Ticket 0 is never pending. Any other is, if the driver does not answer. */
+static bool is_pending(const struct vulkan_device *device, struct vulkan_wait wait)
 {
-    uint64_t blocked = vulkan_least(ticket, atomic_load(&semaphore->last_blocked));
     uint64_t reached = 0;
-    return blocked &&
-           (device->call.vkGetSemaphoreCounterValue(device->handle, semaphore->handle, &reached) ||
-            reached < blocked);
+    return wait.ticket && (device->call.vkGetSemaphoreCounterValue(
+                               device->handle, wait.semaphore->handle, &reached) ||
+                           reached < wait.ticket);
 }
 
-/* Holds the queue's lock. */
-static bool is_blocked_for(const struct vulkan_stream *stream, struct vulkan_queue *queue)
+/* Whether a blocking submission may be keeping a stream from the ticket. */
+static bool is_held_up(const struct vulkan_device *device, struct vulkan_wait wait)
 {
-    if (!queue->blocker || queue->blocker == stream->semaphore)
-        return false;
-    if (!may_be_blocked(stream->device, queue->blocker, UINT64_MAX))
-        queue->blocker = NULL;
-    return queue->blocker;
+    wait.ticket = vulkan_least(wait.ticket, atomic_load(&wait.semaphore->last_held_up));
+    return is_pending(device, wait);
 }
 
-/* Of the queues that are not blocked, the one with the fewest streams; or NULL. */
-static struct vulkan_queue *find_refuge(const struct vulkan_stream *stream)
+/* A binary semaphore's signal is always submitted before its wait, and needs no value. */
+static bool awaits_a_value(const VkSubmitInfo *submit)
+{
+    const VkBaseInStructure *link = submit->pNext;
+    while (link && link->sType != VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO)
+        link = link->pNext;
+    const VkTimelineSemaphoreSubmitInfo *values = (const VkTimelineSemaphoreSubmitInfo *)link;
+    if (!values || !values->pWaitSemaphoreValues)
+        return false;
+    for (uint32_t i = 0; i < submit->waitSemaphoreCount && i < values->waitSemaphoreValueCount; i++)
+        if (values->pWaitSemaphoreValues[i])
+            return true;
+    return false;
+}
+
+static bool will_block(const struct vulkan_stream *stream, uint32_t count,
+                       const VkSubmitInfo *submits)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (awaits_a_value(&submits[i]))
+            return true;
+    for (uint32_t i = 0; i < stream->held->wait_count; i++)
+        if (is_held_up(stream->device, stream->held->waits[i]))
+            return true;
+    return false;
+}
+
+/* This and the next hold the placement lock. */
+static bool is_clear(const struct vulkan_device *device, struct vulkan_queue *queue)
+{
+    if (!is_pending(device, queue->blocker))
+        queue->blocker = (struct vulkan_wait){0};
+    return !queue->blocker.semaphore && !queue->is_being_blocked;
+}
+
+/* Guests must not use up the last clear queue, since the signal that they wait for may need it. So
+ * a blocking submission takes that one only as its home, and only while no guest blocks another. */
+static struct vulkan_queue *choose(const struct vulkan_stream *stream, bool is_blocking)
 {
     struct vulkan_device *device = stream->device;
-    struct vulkan_queue *best = NULL;
-    uint32_t fewest = UINT32_MAX;
+    /* A stream that is held up already would gain nothing elsewhere, and block a second queue. */
+    if (is_held_up(device, (struct vulkan_wait){stream->semaphore, stream->submitted}))
+        return stream->queue;
+    struct vulkan_queue *home = stream_queue(device, stream->home);
+    struct vulkan_queue *first_clear = NULL;
+    struct vulkan_queue *with_guest = NULL;
     for (uint32_t i = 0; i < device->stream_queue_count; i++) {
-        struct vulkan_queue *queue = stream_queue(device, i);
-        pthread_mutex_lock(&queue->lock);
-        bool blocked = is_blocked_for(stream, queue);
-        pthread_mutex_unlock(&queue->lock);
-        pthread_mutex_lock(&device->lock);
-        if (!blocked && queue->stream_count < fewest) {
-            fewest = queue->stream_count;
-            best = queue;
+        struct vulkan_queue *queue = stream_queue(device, stream->home + i);
+        if (!is_clear(device, queue))
+            with_guest = queue->blocker_is_guest ? queue : with_guest;
+        else if (first_clear || !is_blocking)
+            return first_clear ? first_clear : queue;
+        else
+            first_clear = queue;
+    }
+    return first_clear == home && with_guest ? with_guest : home;
+}
+
+/* Another thread may block the chosen queue before it is locked, so the choice is made again. */
+struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream, uint32_t count,
+                                           const VkSubmitInfo *submits)
+{
+    struct vulkan_device *device = stream->device;
+    bool is_blocking = will_block(stream, count, submits);
+    for (struct vulkan_queue *locked = NULL;;) {
+        pthread_mutex_lock(&device->placement_lock);
+        struct vulkan_queue *chosen = choose(stream, is_blocking);
+        if (chosen == locked && is_blocking) {
+            chosen->is_being_blocked = true;
+            chosen->blocker_is_guest = chosen != stream_queue(device, stream->home);
         }
-        pthread_mutex_unlock(&device->lock);
-    }
-    return best;
-}
-
-static void move(struct vulkan_stream *stream, struct vulkan_queue *to)
-{
-    stream->has_moved = stream->has_moved || stream->oldest;
-    pthread_mutex_lock(&stream->device->lock);
-    if (!stream->retired) {
-        stream->queue->stream_count--;
-        to->stream_count++;
-    }
-    stream->queue = to;
-    pthread_mutex_unlock(&stream->device->lock);
-}
-
-/* Another thread may block the refuge before it is locked, hence the loop. */
-void vulkan_placement_lock(struct vulkan_stream *stream)
-{
-    vulkan_queue_lock(stream->device, stream->queue);
-    while (is_blocked_for(stream, stream->queue)) {
-        vulkan_queue_unlock(stream->device, stream->queue);
-        struct vulkan_queue *refuge = find_refuge(stream);
-        if (refuge)
-            move(stream, refuge);
-        vulkan_queue_lock(stream->device, stream->queue);
-        if (!refuge)
-            return;
+        pthread_mutex_unlock(&device->placement_lock);
+        if (chosen == locked)
+            return chosen;
+        if (locked)
+            vulkan_queue_unlock(device, locked);
+        locked = chosen;
+        vulkan_queue_lock(device, locked);
     }
 }
 
-static bool follows_blocked_work(const struct vulkan_stream *stream)
+/* A submission that merely had to go behind a blocker does not take its place. Otherwise two busy
+ * streams on one queue would keep it blocked for good. Holds the placement lock. */
+static void note_submission(struct vulkan_stream *stream, struct vulkan_queue *queue)
 {
-    const struct vulkan_batch *batch = stream->held;
-    for (uint32_t i = 0; i < batch->wait_count; i++)
-        if (may_be_blocked(stream->device, batch->waits[i].semaphore, batch->waits[i].ticket))
-            return true;
-    return stream->has_moved && may_be_blocked(stream->device, stream->semaphore, UINT64_MAX);
+    uint64_t ticket = stream->held->ticket;
+    if (queue->is_being_blocked)
+        queue->blocker = (struct vulkan_wait){stream->semaphore, ticket};
+    if (queue->is_being_blocked ||
+        (queue->blocker.semaphore != stream->semaphore && !is_clear(stream->device, queue)))
+        atomic_store(&stream->semaphore->last_held_up, ticket);
+    stream->queue = queue;
 }
 
-/* A stream that merely had to go behind a blocker does not take its place. Otherwise two busy
- * streams on one queue would keep it blocked for good. */
-void vulkan_placement_note(struct vulkan_stream *stream, bool awaits_application)
+void vulkan_placement_unlock(struct vulkan_stream *stream, struct vulkan_queue *queue,
+                             bool was_submitted)
 {
-    struct vulkan_queue *queue = stream->queue;
-    if (awaits_application || follows_blocked_work(stream))
-        queue->blocker = stream->semaphore;
-    else if (!queue->blocker || queue->blocker == stream->semaphore)
-        return;
-    atomic_store(&stream->semaphore->last_blocked, stream->held->ticket);
+    pthread_mutex_lock(&stream->device->placement_lock);
+    if (was_submitted)
+        note_submission(stream, queue);
+    queue->is_being_blocked = false;
+    pthread_mutex_unlock(&stream->device->placement_lock);
+    vulkan_queue_unlock(stream->device, queue);
 }

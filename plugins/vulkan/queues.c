@@ -19,7 +19,7 @@ static gpumem_status create_semaphore(struct vulkan_device *device, struct vulka
         return status;
     }
     atomic_init(&semaphore->references, 1);
-    atomic_init(&semaphore->last_blocked, 0);
+    atomic_init(&semaphore->last_held_up, 0);
     *out = semaphore;
     return GPUMEM_OK;
 }
@@ -152,7 +152,7 @@ static gpumem_status wait_value(void *queue, uint64_t value, uint64_t timeout_ns
     return status;
 }
 
-/* What is waited for was submitted earlier, so streams that share a queue cannot deadlock. */
+/* What is waited for was submitted earlier, so it is never behind the wait on a shared queue. */
 static gpumem_status wait_queue(void *queue, void *other, uint64_t value)
 {
     struct vulkan_stream *stream = queue;

@@ -4,8 +4,8 @@
  * notes which ticket its value stands for, so that it costs no submission if nothing is held back.
  *
  * Every batch begins and ends with a full barrier. That is what orders one submission after another
- * on a queue, and makes each one's writes visible to the host. A stream that moves to another queue
- * also waits there for its own semaphore. */
+ * on a queue, and makes each one's writes visible to the host. A submission that goes to another
+ * queue than the last one also waits for the stream's own semaphore. */
 #ifndef VULKAN_STREAM_H
 #define VULKAN_STREAM_H
 
@@ -17,13 +17,8 @@
 struct vulkan_semaphore {
     VkSemaphore handle;
     atomic_uint references;
-    /* The latest ticket that may be held up by a semaphore of the application's, or 0. */
-    _Atomic uint64_t last_blocked;
-};
-
-struct vulkan_wait {
-    struct vulkan_semaphore *semaphore;
-    uint64_t ticket;
+    /* The latest ticket that is a blocking submission or went behind one, or 0. */
+    _Atomic uint64_t last_held_up;
 };
 
 enum vulkan_batch_state {
@@ -39,19 +34,19 @@ struct vulkan_batch {
     uint64_t command_count;
     uint64_t bytes;
     uint32_t wait_count;
-    struct vulkan_wait waits[VULKAN_BATCH_WAITS];
-    uint64_t ticket; /* set when it is submitted */
-    uint64_t value;  /* the highest of the runtime's values that it completes, or 0 */
+    struct vulkan_wait waits[VULKAN_BATCH_WAITS + 1]; /* the last place is for its own stream */
+    uint64_t ticket;                                  /* set when it is submitted */
+    uint64_t value; /* the highest of the runtime's values that it completes, or 0 */
 };
 
 struct vulkan_stream {
     struct vulkan_device *device;
-    struct vulkan_queue *queue; /* changes under both the stream's lock and the device's */
     struct vulkan_semaphore *semaphore;
-    bool retired; /* under the device's lock */
+    uint32_t home; /* an index of the device's stream_queues */
+    bool retired;  /* under the placement lock */
 
     pthread_mutex_t lock; /* guards the rest; taken before the queue's, and never two at once */
-    bool has_moved;       /* the last submission went to another queue, and may be running */
+    struct vulkan_queue *queue; /* of the last submission */
     VkCommandPool pool;
     struct vulkan_batch *held;
     struct vulkan_batch *oldest, *newest; /* submitted, and not yet seen to complete */
@@ -82,18 +77,20 @@ void vulkan_batch_free_all(struct vulkan_stream *stream);
 
 /* placement.c */
 
-/* Gives a new stream its first queue. */
+/* Gives a new stream its home queue. */
 void vulkan_placement_join(struct vulkan_stream *stream);
 /* A released stream can linger while the pool has its memory, but it no longer loads its queue. */
 void vulkan_placement_retire(struct vulkan_stream *stream);
 /* The stream's work has completed, and its semaphore is about to go. */
 void vulkan_placement_leave(struct vulkan_stream *stream);
-/* Locks `stream->queue`, after moving the stream if another blocks its queue and there is one that
- * is not blocked. Holds the stream's lock. */
-void vulkan_placement_lock(struct vulkan_stream *stream);
-/* The held batch was just submitted. Holds the stream's lock, and the queue's ever since
- * vulkan_placement_lock. */
-void vulkan_placement_note(struct vulkan_stream *stream, bool awaits_application);
+
+/* These two go around the submission of the held batch, and hold the stream's lock. The first
+ * chooses the queue and returns it locked. `submits` are the application's that go with the batch.
+ */
+struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream, uint32_t count,
+                                           const VkSubmitInfo *submits);
+void vulkan_placement_unlock(struct vulkan_stream *stream, struct vulkan_queue *queue,
+                             bool was_submitted);
 
 /* queues.c: the application's side. */
 gpumem_status vulkan_stream_submit(void *state, uint32_t count, const VkSubmitInfo *submits,

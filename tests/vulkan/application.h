@@ -79,6 +79,8 @@ extern struct watch {
     atomic_int queue_calls;
     atomic_int unlocked_queue_calls;
     atomic_int sparse_binds;
+    _Atomic VkQueue last_queue; /* of vkQueueSubmit */
+    atomic_bool last_submit_waited;
     /* For a test to set: */
     atomic_bool lost;                      /* what can report a lost device does */
     _Atomic uint64_t sparse_refused_from;  /* the size of a sparse buffer, or 0 */

@@ -12,9 +12,9 @@ typedef struct crowd {
     gpumem_buffer *buffers[3 * MOST_QUEUES];
 } crowd;
 
-static crowd crowd_open(void)
+static crowd crowd_on(rig rig)
 {
-    crowd made = {.rig = rig_open("auto", ""), .count = 3 * backend_queue_count()};
+    crowd made = {.rig = rig, .count = 3 * backend_queue_count()};
     for (unsigned i = 0; i < made.count; i++) {
         made.streams[i] = new_stream(&made.rig);
         made.buffers[i] = TAKE(made.streams[i], KIB);
@@ -22,6 +22,11 @@ static crowd crowd_open(void)
         HOLDS(made.streams[i], made.buffers[i], 0);
     }
     return made;
+}
+
+static crowd crowd_open(void)
+{
+    return crowd_on(rig_open("auto", ""));
 }
 
 static void crowd_close(crowd *crowd)
@@ -138,61 +143,85 @@ PLAIN_TEST(placement, a_released_stream_that_still_waits_holds_nobody_up)
     crowd_close(&crowd);
 }
 
-/* With every queue held, a stream's fill has to go behind a wait. Its copy then finds a free queue,
- * where only the stream's own order keeps it from running first. */
-PLAIN_TEST(placement, a_stream_that_moves_keeps_its_order)
+/* Streams that are created in a row take the queues in turn, so these two share a home. */
+PLAIN_TEST(placement, a_wait_does_not_go_behind_another)
+{
+    need_queues(3);
+    crowd crowd = crowd_open();
+    gpumem_stream *second = crowd.streams[backend_queue_count()];
+    gate *gates[] = {HOLD(crowd.streams[0]), HOLD(second)};
+    LET_GO(gates[1]);
+    MUST(gpumem_fence_wait(mark(second), PATIENCE_NS));
+    LET_GO(gates[0]);
+    crowd_close(&crowd);
+}
+
+/* Data cannot show a missing wait on lavapipe, which runs all queues as one. */
+PLAIN_TEST(placement, a_stream_keeps_its_order_and_returns_home)
+{
+    need_queues(3);
+    crowd crowd = crowd_open();
+    gpumem_stream *stream = crowd.streams[backend_queue_count()];
+    gpumem_buffer *large = TAKE(stream, 16 * MIB);
+    PAINT(stream, large, 1);
+    mark(stream);
+    VkQueue home = watch.last_queue;
+    for (uint8_t byte = 2; byte < 6; byte++) {
+        gate *gate = HOLD(crowd.streams[0]);
+        CHECK(watch.last_queue == home);
+        PAINT(stream, large, byte);
+        mark(stream);
+        CHECK(watch.last_queue != home && watch.last_submit_waited);
+        HOLDS(stream, large, byte);
+        LET_GO(gate);
+        MUST(gpumem_stream_sync(crowd.streams[0]));
+        PAINT(stream, large, 0);
+        mark(stream);
+        CHECK(watch.last_queue == home && watch.last_submit_waited);
+    }
+    gpumem_buffer_release(large);
+    crowd_close(&crowd);
+}
+
+/* All streams but those of one home follow a waiting one, in either order. */
+PLAIN_TEST(placement, guests_leave_the_last_queue_clear)
 {
     need_queues(2);
     crowd crowd = crowd_open();
     unsigned queues = backend_queue_count();
-    gate *gates[MOST_QUEUES] = {0};
-    gpumem_buffer *copies[3 * MOST_QUEUES] = {0};
-    for (unsigned i = queues; i < crowd.count; i++)
-        copies[i] = TAKE(crowd.streams[i], KIB);
-    for (unsigned i = 0; i < queues; i++)
-        gates[i] = HOLD(crowd.streams[i]);
-    for (unsigned i = queues; i < crowd.count; i++) {
-        PAINT(crowd.streams[i], crowd.buffers[i], (uint8_t)i);
-        mark(crowd.streams[i]);
-    }
-    for (unsigned held = 0; held < queues; held++) {
-        LET_GO(gates[held]);
-        MUST(gpumem_stream_sync(crowd.streams[held]));
-        for (unsigned i = queues; !held && i < crowd.count; i++) {
-            MUST(gpumem_copy(crowd.streams[i], copies[i], 0, crowd.buffers[i], 0, KIB));
-            mark(crowd.streams[i]);
+    for (int backwards = 0; backwards < 2; backwards++) {
+        gate *gate = HOLD(crowd.streams[0]);
+        gpumem_fence fence = mark(crowd.streams[0]);
+        for (unsigned step = 1; step < crowd.count; step++) {
+            unsigned i = backwards ? (step % 3) * queues + step / 3 : step;
+            if (i % queues == queues - 1)
+                continue;
+            MUST(gpumem_stream_wait(crowd.streams[i], fence));
+            for (uint8_t byte = 1; byte <= 2; byte++) {
+                PAINT(crowd.streams[i], crowd.buffers[i], byte);
+                mark(crowd.streams[i]);
+            }
         }
+        expect_progress(&crowd, crowd.count - 1, 3);
+        LET_GO(gate);
+        for (unsigned i = 0; i < crowd.count; i++)
+            MUST(gpumem_stream_sync(crowd.streams[i]));
     }
-    for (unsigned i = queues; i < crowd.count; i++)
-        HOLDS(crowd.streams[i], copies[i], (uint8_t)i);
-    release_all(copies, crowd.count);
     crowd_close(&crowd);
 }
 
-/* The stuck stream is behind one of the gates, so it stays stuck with at least one of the pairs. */
-PLAIN_TEST(placement, a_stream_that_moves_while_it_is_stuck_holds_nobody_up)
+PLAIN_TEST(placement, an_opened_device_runs_a_signal_however_many_streams_wait)
 {
-    need_queues(4);
-    crowd crowd = crowd_open();
-    unsigned queues = backend_queue_count();
-    gate *gates[MOST_QUEUES] = {0};
-    for (unsigned pair = 0; pair < 2; pair++) {
-        for (unsigned i = 0; i < queues; i++)
-            gates[i] = HOLD(crowd.streams[i]);
-        PAINT(crowd.streams[queues], crowd.buffers[queues], 1);
-        mark(crowd.streams[queues]);
-        for (unsigned i = 2 * pair; i < 2 * pair + 2; i++) {
-            LET_GO(gates[i]);
-            MUST(gpumem_stream_sync(crowd.streams[i]));
-        }
-        PAINT(crowd.streams[queues], crowd.buffers[queues], 2);
-        mark(crowd.streams[queues]);
-        expect_progress(&crowd, queues + 1, 3);
-        for (unsigned i = 0; i < queues; i++)
-            if (i / 2 != pair)
-                LET_GO(gates[i]);
-        HOLDS(crowd.streams[queues], crowd.buffers[queues], 2);
-        expect_progress(&crowd, 0, 4);
-    }
+    need_queues(10); /* eight homes, the spare one, and perhaps one for binds */
+    crowd crowd = crowd_on(rig_open_by_name("auto", ""));
+    gpumem_vulkan_device native = {.struct_size = sizeof native};
+    MUST(gpumem_vulkan_get_device(crowd.rig.device, &native));
+    VkSemaphore semaphore = timeline_create(native.device);
+    for (unsigned i = 1; i < crowd.count; i++)
+        MUST(stream_await(crowd.streams[i], semaphore, 1));
+    stream_signal(crowd.streams[0], semaphore, 1);
+    expect_progress(&crowd, 0, 1);
+    VULKAN(DeviceWaitIdle, native.device);
+    vk.DestroySemaphore(native.device, semaphore, NULL);
     crowd_close(&crowd);
 }
