@@ -225,3 +225,42 @@ PLAIN_TEST(placement, an_opened_device_runs_a_signal_however_many_streams_wait)
     vk.DestroySemaphore(native.device, semaphore, NULL);
     crowd_close(&crowd);
 }
+
+/* Stream 1 has no waiter on its home but a guest, and every other home has one of its own. */
+PLAIN_TEST(placement, a_guest_makes_the_last_waiter_leave_its_home_clear)
+{
+    need_queues(3);
+    crowd crowd = crowd_open();
+    unsigned queues = backend_queue_count();
+    gate *gates[MOST_QUEUES] = {HOLD(crowd.streams[0])};
+    gates[1] = HOLD(crowd.streams[queues]);
+    for (unsigned i = 2; i < queues; i++)
+        gates[i] = HOLD(crowd.streams[i]);
+    expect_progress(&crowd, queues + 1, 1);
+    for (unsigned i = 0; i < queues; i++)
+        LET_GO(gates[i]);
+    crowd_close(&crowd);
+}
+
+/* With every queue blocked, a fill has to go behind the wait of stream 0. */
+PLAIN_TEST(placement, a_follower_of_a_stream_that_is_stuck_holds_nobody_up)
+{
+    need_queues(3);
+    crowd crowd = crowd_open();
+    unsigned queues = backend_queue_count();
+    gate *gates[MOST_QUEUES] = {0};
+    for (unsigned i = 0; i < queues; i++)
+        gates[i] = HOLD(crowd.streams[i]);
+    PAINT(crowd.streams[queues], crowd.buffers[queues], 1);
+    gpumem_fence stuck = mark(crowd.streams[queues]);
+    for (unsigned i = 1; i < queues; i++) {
+        LET_GO(gates[i]);
+        MUST(gpumem_stream_sync(crowd.streams[i]));
+    }
+    MUST(gpumem_stream_wait(crowd.streams[1], stuck));
+    CHECK(is_held_back(crowd.streams[1]));
+    expect_progress(&crowd, queues + 1, 2);
+    LET_GO(gates[0]);
+    HOLDS(crowd.streams[queues], crowd.buffers[queues], 1);
+    crowd_close(&crowd);
+}
