@@ -132,12 +132,13 @@ struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream, u
     for (struct vulkan_queue *locked = NULL;;) {
         pthread_mutex_lock(&device->placement_lock);
         struct vulkan_queue *chosen = choose(stream, is_blocking);
-        if (chosen == locked && is_blocking) {
+        bool is_settled = locked && chosen == locked;
+        if (is_settled && is_blocking) {
             chosen->is_being_blocked = true;
             chosen->blocker_is_guest = chosen != stream_queue(device, stream->home);
         }
         pthread_mutex_unlock(&device->placement_lock);
-        if (chosen == locked)
+        if (is_settled)
             return chosen;
         if (locked)
             vulkan_queue_unlock(device, locked);
