@@ -29,8 +29,8 @@ struct vulkan_queue {
     /* The placement lock guards the rest. placement.c explains the words. */
     uint32_t stream_count;      /* of those whose home it is */
     struct vulkan_wait blocker; /* its last blocking submission, or zeroes */
-    bool blocker_is_guest;
-    bool is_being_blocked; /* the holder of `lock` is making a blocking submission */
+    bool has_guest;             /* a guest has blocked it since it was last clear */
+    bool is_being_blocked;      /* the holder of `lock` is making a blocking submission */
 };
 
 /* One vkAllocateMemory. */

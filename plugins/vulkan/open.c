@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define MAX_STREAM_QUEUES 64
-#define MAX_QUEUES (MAX_STREAM_QUEUES + 2) /* with the spare one, and the one for binds */
+#define MAX_QUEUES (2 * MAX_STREAM_QUEUES + 1) /* with the spare ones, and the one for binds */
 #define NO_FAMILY UINT32_MAX
 
 /* One instance serves the process and is never destroyed, since that would unload the drivers.
@@ -189,10 +189,10 @@ gpumem_status vulkan_open_device(const gpumem_services *services, uint32_t index
     for (size_t i = 0; i < MAX_QUEUES; i++)
         priorities[i] = 0.5F;
     VkDeviceQueueCreateInfo plan[2];
-    /* The spare queue lets a signal through when waits block all others. Whoever asks for a single
+    /* Spare queues take a stream's work while another blocks its home. Whoever asks for a single
      * queue may count on all work going there. */
     uint32_t homes = (uint32_t)services->setting_number(services, "queues");
-    uint32_t plan_count = plan_queues(physical, homes + (homes > 1), priorities, plan);
+    uint32_t plan_count = plan_queues(physical, homes > 1 ? 2 * homes : 1, priorities, plan);
 
     gpumem_vulkan_queue queues[MAX_QUEUES];
     gpumem_vulkan_device native = {.instance = shared.instance.handle,

@@ -13,7 +13,7 @@
 
 static struct vulkan_queue *stream_queue(struct vulkan_device *device, uint32_t index)
 {
-    return &device->queues[device->stream_queues[index % device->stream_queue_count]];
+    return &device->queues[device->stream_queues[index]];
 }
 
 void vulkan_placement_join(struct vulkan_stream *stream)
@@ -38,6 +38,16 @@ void vulkan_placement_retire(struct vulkan_stream *stream)
     pthread_mutex_unlock(&stream->device->placement_lock);
 }
 
+/* Holds the placement lock. */
+static void set_held_by(struct vulkan_stream *stream, struct vulkan_wait blocker)
+{
+    if (blocker.semaphore)
+        atomic_fetch_add(&blocker.semaphore->references, 1);
+    if (stream->semaphore->held_by.semaphore)
+        vulkan_semaphore_release(stream->device, stream->semaphore->held_by.semaphore);
+    stream->semaphore->held_by = blocker;
+}
+
 void vulkan_placement_leave(struct vulkan_stream *stream)
 {
     struct vulkan_device *device = stream->device;
@@ -46,8 +56,11 @@ void vulkan_placement_leave(struct vulkan_stream *stream)
     for (uint32_t i = 0; i < device->stream_queue_count; i++)
         if (stream_queue(device, i)->blocker.semaphore == stream->semaphore)
             stream_queue(device, i)->blocker = (struct vulkan_wait){0};
+    set_held_by(stream, (struct vulkan_wait){0});
     pthread_mutex_unlock(&device->placement_lock);
 }
+
+/* The static functions from here on hold the placement lock. */
 
 /* Ticket 0 is never pending. Any other is, if the driver does not answer. */
 static bool is_pending(const struct vulkan_device *device, struct vulkan_wait wait)
@@ -61,8 +74,7 @@ static bool is_pending(const struct vulkan_device *device, struct vulkan_wait wa
 /* Whether a blocking submission may be keeping a stream from the ticket. */
 static bool is_held_up(const struct vulkan_device *device, struct vulkan_wait wait)
 {
-    wait.ticket = vulkan_least(wait.ticket, atomic_load(&wait.semaphore->last_held_up));
-    return is_pending(device, wait);
+    return is_pending(device, wait.semaphore->held_by) && is_pending(device, wait);
 }
 
 /* A binary semaphore's signal is always submitted before its wait, and needs no value. */
@@ -92,12 +104,24 @@ static bool will_block(const struct vulkan_stream *stream, uint32_t count,
     return false;
 }
 
-/* This and the next hold the placement lock. */
 static bool is_clear(const struct vulkan_device *device, struct vulkan_queue *queue)
 {
     if (!is_pending(device, queue->blocker))
         queue->blocker = (struct vulkan_wait){0};
-    return !queue->blocker.semaphore && !queue->is_being_blocked;
+    if (queue->blocker.semaphore || queue->is_being_blocked)
+        return false;
+    queue->has_guest = false;
+    return true;
+}
+
+/* A stream's queues from best to worst: its home, the spare ones, and other streams' homes. */
+static struct vulkan_queue *candidate(const struct vulkan_stream *stream, uint32_t rank)
+{
+    struct vulkan_device *device = stream->device;
+    uint32_t spares = device->stream_queue_count - device->home_count;
+    if (rank && rank <= spares)
+        return stream_queue(device, device->home_count + (stream->home + rank) % spares);
+    return stream_queue(device, (stream->home + (rank ? rank - spares : 0)) % device->home_count);
 }
 
 /* Guests must not use up the last clear queue, since the signal that they wait for may need it. So
@@ -112,9 +136,9 @@ static struct vulkan_queue *choose(const struct vulkan_stream *stream, bool is_b
     struct vulkan_queue *first_clear = NULL;
     struct vulkan_queue *with_guest = NULL;
     for (uint32_t i = 0; i < device->stream_queue_count; i++) {
-        struct vulkan_queue *queue = stream_queue(device, stream->home + i);
+        struct vulkan_queue *queue = candidate(stream, i);
         if (!is_clear(device, queue))
-            with_guest = queue->blocker_is_guest ? queue : with_guest;
+            with_guest = queue->has_guest ? queue : with_guest;
         else if (first_clear || !is_blocking)
             return first_clear ? first_clear : queue;
         else
@@ -128,14 +152,14 @@ struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream, u
                                            const VkSubmitInfo *submits)
 {
     struct vulkan_device *device = stream->device;
-    bool is_blocking = will_block(stream, count, submits);
     for (struct vulkan_queue *locked = NULL;;) {
         pthread_mutex_lock(&device->placement_lock);
+        bool is_blocking = will_block(stream, count, submits);
         struct vulkan_queue *chosen = choose(stream, is_blocking);
         bool is_settled = locked && chosen == locked;
         if (is_settled && is_blocking) {
             chosen->is_being_blocked = true;
-            chosen->blocker_is_guest = chosen != stream_queue(device, stream->home);
+            chosen->has_guest = chosen->has_guest || chosen != stream_queue(device, stream->home);
         }
         pthread_mutex_unlock(&device->placement_lock);
         if (is_settled)
@@ -148,15 +172,12 @@ struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream, u
 }
 
 /* A submission that merely had to go behind a blocker does not take its place. Otherwise two busy
- * streams on one queue would keep it blocked for good. Holds the placement lock. */
+ * streams on one queue would keep it blocked for good. */
 static void note_submission(struct vulkan_stream *stream, struct vulkan_queue *queue)
 {
-    uint64_t ticket = stream->held->ticket;
     if (queue->is_being_blocked)
-        queue->blocker = (struct vulkan_wait){stream->semaphore, ticket};
-    if (queue->is_being_blocked ||
-        (queue->blocker.semaphore != stream->semaphore && !is_clear(stream->device, queue)))
-        atomic_store(&stream->semaphore->last_held_up, ticket);
+        queue->blocker = (struct vulkan_wait){stream->semaphore, stream->held->ticket};
+    set_held_by(stream, queue->blocker);
     stream->queue = queue;
 }
 

@@ -19,7 +19,7 @@ static gpumem_status create_semaphore(struct vulkan_device *device, struct vulka
         return status;
     }
     atomic_init(&semaphore->references, 1);
-    atomic_init(&semaphore->last_held_up, 0);
+    semaphore->held_by = (struct vulkan_wait){0};
     *out = semaphore;
     return GPUMEM_OK;
 }

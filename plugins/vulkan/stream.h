@@ -17,8 +17,9 @@
 struct vulkan_semaphore {
     VkSemaphore handle;
     atomic_uint references;
-    /* The latest ticket that is a blocking submission or went behind one, or 0. */
-    _Atomic uint64_t last_held_up;
+    /* The blocking submission that the stream's last one is or went behind, with a reference; or
+     * zeroes. The placement lock guards it. */
+    struct vulkan_wait held_by;
 };
 
 enum vulkan_batch_state {

@@ -83,6 +83,7 @@ extern struct watch {
     atomic_bool last_submit_waited;
     /* For a test to set: */
     atomic_bool lost;                      /* what can report a lost device does */
+    _Atomic VkSemaphore stalled_semaphore; /* its value reads as 0 */
     _Atomic uint64_t sparse_refused_from;  /* the size of a sparse buffer, or 0 */
     _Atomic uint64_t sparse_address_space; /* stated in place of the driver's, unless 0 */
 } watch;

@@ -212,7 +212,7 @@ PLAIN_TEST(placement, guests_leave_the_last_queue_clear)
 
 PLAIN_TEST(placement, an_opened_device_runs_a_signal_however_many_streams_wait)
 {
-    need_queues(10); /* eight homes, the spare one, and perhaps one for binds */
+    need_queues(10); /* eight homes, a spare one, and perhaps one for binds */
     crowd crowd = crowd_on(rig_open_by_name("auto", ""));
     gpumem_vulkan_device native = {.struct_size = sizeof native};
     MUST(gpumem_vulkan_get_device(crowd.rig.device, &native));
@@ -262,5 +262,51 @@ PLAIN_TEST(placement, a_follower_of_a_stream_that_is_stuck_holds_nobody_up)
     expect_progress(&crowd, queues + 1, 2);
     LET_GO(gates[0]);
     HOLDS(crowd.streams[queues], crowd.buffers[queues], 1);
+    crowd_close(&crowd);
+}
+
+/* The guest's queue gets a second wait, from the stream whose home it is. */
+PLAIN_TEST(placement, a_guest_is_not_forgotten_behind_a_later_wait)
+{
+    need_queues(3);
+    crowd crowd = crowd_open();
+    unsigned queues = backend_queue_count();
+    gate *gates[MOST_QUEUES + 1] = {HOLD(crowd.streams[0])};
+    gates[queues] = HOLD(crowd.streams[queues]);
+    for (unsigned i = 2; i < queues - 1; i++)
+        gates[i] = HOLD(crowd.streams[i]);
+    gates[1] = HOLD(crowd.streams[1]);
+    gates[queues - 1] = HOLD(crowd.streams[queues - 1]);
+    expect_progress(&crowd, queues + 1, 1);
+    for (unsigned i = 0; i <= queues; i++)
+        LET_GO(gates[i]);
+    crowd_close(&crowd);
+}
+
+/* A fill goes behind the wait of stream 0, and is taken to run on after that wait has ended. */
+PLAIN_TEST(placement, a_stream_is_free_once_the_wait_ahead_of_it_ends)
+{
+    need_queues(2);
+    crowd crowd = crowd_open();
+    unsigned queues = backend_queue_count();
+    gpumem_stream *stream = crowd.streams[queues];
+    gate *gates[MOST_QUEUES] = {0};
+    for (unsigned i = 0; i < queues; i++)
+        gates[i] = HOLD(crowd.streams[i]);
+    PAINT(stream, crowd.buffers[queues], 1);
+    VkSemaphore semaphore = VK_NULL_HANDLE;
+    uint64_t value = 0;
+    MUST(gpumem_vulkan_fence_semaphore(mark(stream), &semaphore, &value));
+    watch.stalled_semaphore = semaphore;
+    for (unsigned i = 0; i < queues; i++) {
+        LET_GO(gates[i]);
+        MUST(gpumem_stream_sync(crowd.streams[i]));
+    }
+    gates[0] = HOLD(crowd.streams[0]);
+    PAINT(stream, crowd.buffers[queues], 2);
+    gpumem_fence painted = mark(stream);
+    watch.stalled_semaphore = VK_NULL_HANDLE;
+    MUST(gpumem_fence_wait(painted, PATIENCE_NS));
+    LET_GO(gates[0]);
     crowd_close(&crowd);
 }

@@ -90,6 +90,10 @@ void semaphore_signal(VkDevice device, VkSemaphore semaphore, uint64_t value)
 static VkResult watch_GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore,
                                                uint64_t *out)
 {
+    if (semaphore == watch.stalled_semaphore) {
+        *out = 0;
+        return VK_SUCCESS;
+    }
     return BETWEEN_SIGNALS(vk.GetSemaphoreCounterValue(device, semaphore, out));
 }
 
