@@ -41,9 +41,9 @@ void vulkan_placement_retire(struct vulkan_stream *stream)
 /* Holds the placement lock. */
 static void set_held_by(struct vulkan_stream *stream, struct vulkan_wait blocker)
 {
-    if (blocker.semaphore)
+    if (blocker.ticket)
         atomic_fetch_add(&blocker.semaphore->references, 1);
-    if (stream->semaphore->held_by.semaphore)
+    if (stream->semaphore->held_by.ticket)
         vulkan_semaphore_release(stream->device, stream->semaphore->held_by.semaphore);
     stream->semaphore->held_by = blocker;
 }
