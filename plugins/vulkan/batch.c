@@ -192,9 +192,9 @@ static gpumem_status end(struct vulkan_stream *stream, struct vulkan_batch *batc
 /* What a batch's VkSubmitInfo points to. */
 struct description {
     VkTimelineSemaphoreSubmitInfo values;
-    VkSemaphore semaphores[VULKAN_BATCH_WAITS + 1];
-    uint64_t tickets[VULKAN_BATCH_WAITS + 1];
-    VkPipelineStageFlags stages[VULKAN_BATCH_WAITS + 1];
+    VkSemaphore semaphores[VULKAN_BATCH_WAITS];
+    uint64_t tickets[VULKAN_BATCH_WAITS];
+    VkPipelineStageFlags stages[VULKAN_BATCH_WAITS];
 };
 
 static VkSubmitInfo describe(const struct vulkan_stream *stream, const struct vulkan_batch *batch,
@@ -345,7 +345,7 @@ gpumem_status vulkan_batch_wait(struct vulkan_stream *stream, struct vulkan_wait
     /* A batch waits before its first command, and earlier commands need not. */
     struct vulkan_batch *batch = stream->held;
     gpumem_status status = hold(stream, batch && batch->state == VULKAN_BATCH_EMPTY &&
-                                            batch->wait_count < VULKAN_BATCH_WAITS);
+                                            batch->wait_count < VULKAN_BATCH_LEADERS);
     if (status)
         return status;
     add_wait(stream->held, wait);

@@ -29,8 +29,9 @@ void vulkan_placement_join(struct vulkan_stream *stream)
     pthread_mutex_unlock(&device->placement_lock);
 }
 
-void vulkan_placement_retire(struct vulkan_stream *stream)
+void vulkan_placement_retire(void *queue)
 {
+    struct vulkan_stream *stream = queue;
     pthread_mutex_lock(&stream->device->placement_lock);
     if (!stream->retired)
         stream_queue(stream->device, stream->home)->stream_count--;

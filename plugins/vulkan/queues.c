@@ -51,11 +51,6 @@ static gpumem_status create(void *state, void **out)
     return GPUMEM_OK;
 }
 
-static void retire(void *queue)
-{
-    vulkan_placement_retire(queue);
-}
-
 static VkResult await_ticket(const struct vulkan_stream *stream, uint64_t ticket,
                              uint64_t timeout_ns)
 {
@@ -217,6 +212,6 @@ const gpumem_queues vulkan_queues = {
     .copy = vulkan_copy,
     .fill = vulkan_fill,
     .copy_2d = vulkan_copy_2d,
-    .retire = retire,
+    .retire = vulkan_placement_retire,
     .finish = finish,
 };

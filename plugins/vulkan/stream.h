@@ -11,7 +11,9 @@
 
 #include "device.h"
 
-#define VULKAN_BATCH_WAITS 8
+/* A batch waits for at most this many other streams, and perhaps for its own. */
+#define VULKAN_BATCH_LEADERS 8
+#define VULKAN_BATCH_WAITS (VULKAN_BATCH_LEADERS + 1)
 
 /* Outlives its stream while another stream's batch waits for it. */
 struct vulkan_semaphore {
@@ -35,9 +37,9 @@ struct vulkan_batch {
     uint64_t command_count;
     uint64_t bytes;
     uint32_t wait_count;
-    struct vulkan_wait waits[VULKAN_BATCH_WAITS + 1]; /* the last place is for its own stream */
-    uint64_t ticket;                                  /* set when it is submitted */
-    uint64_t value; /* the highest of the runtime's values that it completes, or 0 */
+    struct vulkan_wait waits[VULKAN_BATCH_WAITS];
+    uint64_t ticket; /* set when it is submitted */
+    uint64_t value;  /* the highest of the runtime's values that it completes, or 0 */
 };
 
 struct vulkan_stream {
@@ -81,7 +83,7 @@ void vulkan_batch_free_all(struct vulkan_stream *stream);
 /* Gives a new stream its home queue. */
 void vulkan_placement_join(struct vulkan_stream *stream);
 /* A released stream can linger while the pool has its memory, but it no longer loads its queue. */
-void vulkan_placement_retire(struct vulkan_stream *stream);
+void vulkan_placement_retire(void *queue);
 /* The stream's work has completed, and its semaphore is about to go. */
 void vulkan_placement_leave(struct vulkan_stream *stream);
 

@@ -44,6 +44,12 @@ static gpumem_fence mark(gpumem_stream *stream)
     return fence;
 }
 
+static void hold_first(crowd *crowd, unsigned count, gate **gates)
+{
+    for (unsigned i = 0; i < count; i++)
+        gates[i] = HOLD(crowd->streams[i]);
+}
+
 /* The streams from `first` on complete new work. */
 static void expect_progress(crowd *crowd, unsigned first, uint8_t byte)
 {
@@ -95,8 +101,7 @@ PLAIN_TEST(placement, one_free_queue_serves_all_streams_that_do_not_wait)
     unsigned waiting = backend_queue_count() - 1;
     gate *gates[MOST_QUEUES] = {0};
     for (uint8_t round = 1; round <= 2; round++) {
-        for (unsigned i = 0; i < waiting; i++)
-            gates[i] = HOLD(crowd.streams[i]);
+        hold_first(&crowd, waiting, gates);
         expect_progress(&crowd, waiting, round);
         for (unsigned i = waiting; i-- > 0;) {
             CHECK(is_held_back(crowd.streams[i]));
@@ -183,17 +188,17 @@ PLAIN_TEST(placement, a_stream_keeps_its_order_and_returns_home)
     crowd_close(&crowd);
 }
 
-/* All streams but those of one home follow a waiting one, in either order. */
+/* All streams but those of one home follow a waiting one: as created, and then home by home. */
 PLAIN_TEST(placement, guests_leave_the_last_queue_clear)
 {
     need_queues(2);
     crowd crowd = crowd_open();
     unsigned queues = backend_queue_count();
-    for (int backwards = 0; backwards < 2; backwards++) {
+    for (int by_home = 0; by_home < 2; by_home++) {
         gate *gate = HOLD(crowd.streams[0]);
         gpumem_fence fence = mark(crowd.streams[0]);
         for (unsigned step = 1; step < crowd.count; step++) {
-            unsigned i = backwards ? (step % 3) * queues + step / 3 : step;
+            unsigned i = by_home ? (step % 3) * queues + step / 3 : step;
             if (i % queues == queues - 1)
                 continue;
             MUST(gpumem_stream_wait(crowd.streams[i], fence));
@@ -249,8 +254,7 @@ PLAIN_TEST(placement, a_follower_of_a_stream_that_is_stuck_holds_nobody_up)
     crowd crowd = crowd_open();
     unsigned queues = backend_queue_count();
     gate *gates[MOST_QUEUES] = {0};
-    for (unsigned i = 0; i < queues; i++)
-        gates[i] = HOLD(crowd.streams[i]);
+    hold_first(&crowd, queues, gates);
     PAINT(crowd.streams[queues], crowd.buffers[queues], 1);
     gpumem_fence stuck = mark(crowd.streams[queues]);
     for (unsigned i = 1; i < queues; i++) {
@@ -291,8 +295,7 @@ PLAIN_TEST(placement, a_stream_is_free_once_the_wait_ahead_of_it_ends)
     unsigned queues = backend_queue_count();
     gpumem_stream *stream = crowd.streams[queues];
     gate *gates[MOST_QUEUES] = {0};
-    for (unsigned i = 0; i < queues; i++)
-        gates[i] = HOLD(crowd.streams[i]);
+    hold_first(&crowd, queues, gates);
     PAINT(stream, crowd.buffers[queues], 1);
     VkSemaphore semaphore = VK_NULL_HANDLE;
     uint64_t value = 0;
