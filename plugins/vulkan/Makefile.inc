@@ -7,6 +7,7 @@ endif
 plugins_gpumem_vulkan_la_SOURCES = \
 	plugins/vulkan/batch.c \
 	plugins/vulkan/buffer.c \
+	plugins/vulkan/deadlock.c \
 	plugins/vulkan/device.c plugins/vulkan/device.h \
 	plugins/vulkan/formats.c plugins/vulkan/formats.h \
 	plugins/vulkan/functions.c plugins/vulkan/functions.h \
@@ -20,6 +21,7 @@ plugins_gpumem_vulkan_la_SOURCES = \
 	plugins/vulkan/physical.c plugins/vulkan/physical.h \
 	plugins/vulkan/placement.c \
 	plugins/vulkan/plugin.c \
+	plugins/vulkan/points.c plugins/vulkan/points.h \
 	plugins/vulkan/queues.c \
 	plugins/vulkan/resource.c plugins/vulkan/resource.h \
 	plugins/vulkan/sharing.c \

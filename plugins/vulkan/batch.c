@@ -228,6 +228,8 @@ static gpumem_status send(struct vulkan_stream *stream, const struct vulkan_subm
     if (closing)
         closing->ticket = stream->held->ticket;
     gpumem_status status = vulkan_submission_send(stream, queue->handle, submits, closing);
+    if (!status)
+        vulkan_deadlock_watch(stream, queue, submits);
     vulkan_placement_unlock(stream, queue, !status);
     if (status)
         return status;

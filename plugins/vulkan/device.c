@@ -1,5 +1,5 @@
 /* Sets a device up over its handles, shares out its queues, and closes it. */
-#include "device.h"
+#include "stream.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -144,6 +144,8 @@ gpumem_status vulkan_device_create(const gpumem_services *services,
 void vulkan_device_close(void *state)
 {
     struct vulkan_device *device = state;
+    for (uint32_t i = 0; device->queues && i <= device->native.queue_count; i++)
+        vulkan_deadlock_forget_all(device, &device->queues[i]);
     if (device->pages.bind_fence)
         device->call.vkDestroyFence(device->handle, device->pages.bind_fence, NULL);
     if (device->fill_bytes)

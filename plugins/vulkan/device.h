@@ -35,6 +35,7 @@ struct vulkan_wait {
 struct vulkan_queue {
     VkQueue handle;
     pthread_mutex_t lock;
+    struct vulkan_queued_wait *oldest_wait, *newest_wait; /* under `lock`; see deadlock.c */
     /* The placement lock guards the rest. placement.c explains the words. */
     uint32_t stream_count;      /* of those whose home it is */
     struct vulkan_wait blocker; /* its last blocking submission, or zeroes */
@@ -89,6 +90,7 @@ struct vulkan_device {
     uint32_t home_count; /* those past this many are spare, and serve only guests */
     /* Taken after a queue's lock. It is held over no driver call that can wait. */
     pthread_mutex_t placement_lock;
+    atomic_bool has_warned_of_deadlock;
     struct vulkan_queue *bind_queue; /* NULL if none can bind */
     bool binds_share_queue;
     struct vulkan_families families;

@@ -9,8 +9,8 @@
  * Keeping a blocking submission back until its value is signalled would need no second queue. But a
  * present or vkDeviceWaitIdle would not cover it, and Vulkan does not tell which semaphores are of
  * the timeline kind, whose value may be read. For that reason, too, a submission counts as blocking
- * until it has completed. */
-#include "stream.h"
+ * until it has completed. deadlock.c warns if a signal then finds no clear queue. */
+#include "points.h"
 
 static struct vulkan_queue *stream_queue(struct vulkan_device *device, uint32_t index)
 {
@@ -69,52 +69,19 @@ void vulkan_placement_leave(struct vulkan_stream *stream)
 
 /* The static functions from here on hold the placement lock. */
 
-/* Ticket 0 is never pending. Any other is, if the driver does not answer. */
-static bool is_pending(const struct vulkan_device *device, struct vulkan_wait wait)
-{
-    uint64_t reached = 0;
-    return wait.ticket && (device->call.vkGetSemaphoreCounterValue(
-                               device->handle, wait.semaphore->handle, &reached) ||
-                           reached < wait.ticket);
-}
-
 /* Whether the ticket is a closed gate's, or a blocking submission may be keeping a stream from it.
  */
 static bool is_held_up(const struct vulkan_device *device, struct vulkan_wait wait)
 {
-    return (wait.semaphore->is_gate || is_pending(device, wait.semaphore->held_by)) &&
-           is_pending(device, wait);
-}
-
-/* A binary semaphore's signal is always submitted before its wait, and needs no value. */
-static bool awaits_a_value(const VkSubmitInfo *submit)
-{
-    const VkBaseInStructure *link = submit->pNext;
-    while (link && link->sType != VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO)
-        link = link->pNext;
-    const VkTimelineSemaphoreSubmitInfo *values = (const VkTimelineSemaphoreSubmitInfo *)link;
-    if (!values || !values->pWaitSemaphoreValues)
-        return false;
-    for (uint32_t i = 0; i < submit->waitSemaphoreCount && i < values->waitSemaphoreValueCount; i++)
-        if (values->pWaitSemaphoreValues[i])
-            return true;
-    return false;
-}
-
-static bool awaits_a_value2(const VkSubmitInfo2KHR *submit)
-{
-    for (uint32_t i = 0; i < submit->waitSemaphoreInfoCount; i++)
-        if (submit->pWaitSemaphoreInfos[i].value)
-            return true;
-    return false;
+    return (wait.semaphore->is_gate || vulkan_is_pending(device, wait.semaphore->held_by)) &&
+           vulkan_is_pending(device, wait);
 }
 
 static bool will_block(const struct vulkan_stream *stream, const struct vulkan_submits *submits)
 {
-    for (uint32_t i = 0; i < submits->count; i++)
-        if (submits->second ? awaits_a_value2(&submits->second[i])
-                            : awaits_a_value(&submits->first[i]))
-            return true;
+    /* A binary semaphore's signal is always submitted before its wait, and needs no value. */
+    if (vulkan_cursor_next(&(struct vulkan_cursor){.submits = submits}))
+        return true;
     for (uint32_t i = 0; i < stream->held->wait_count; i++)
         if (is_held_up(stream->device, stream->held->waits[i]))
             return true;
@@ -123,7 +90,7 @@ static bool will_block(const struct vulkan_stream *stream, const struct vulkan_s
 
 static bool is_clear(const struct vulkan_device *device, struct vulkan_queue *queue)
 {
-    if (!is_pending(device, queue->blocker))
+    if (!vulkan_is_pending(device, queue->blocker))
         queue->blocker = (struct vulkan_wait){0};
     if (queue->blocker.semaphore || queue->is_being_blocked)
         return false;

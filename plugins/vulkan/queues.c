@@ -31,6 +31,14 @@ gpumem_status vulkan_semaphore_create(struct vulkan_device *device, struct vulka
     return make_semaphore(device, VK_NULL_HANDLE, out);
 }
 
+bool vulkan_is_pending(const struct vulkan_device *device, struct vulkan_wait wait)
+{
+    uint64_t reached = 0;
+    return wait.ticket && (device->call.vkGetSemaphoreCounterValue(
+                               device->handle, wait.semaphore->handle, &reached) ||
+                           reached < wait.ticket);
+}
+
 /* With a `followed` semaphore, it stands for the application's own submissions. */
 static gpumem_status make_stream(struct vulkan_device *device, bool is_transfer,
                                  VkSemaphore followed, void **out)

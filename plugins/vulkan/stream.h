@@ -84,6 +84,8 @@ struct vulkan_submits {
 
 gpumem_status vulkan_semaphore_create(struct vulkan_device *device, struct vulkan_semaphore **out);
 void vulkan_semaphore_release(struct vulkan_device *device, struct vulkan_semaphore *semaphore);
+/* Ticket 0 is never pending. Any other is, if the driver does not answer. */
+bool vulkan_is_pending(const struct vulkan_device *device, struct vulkan_wait wait);
 
 /* batch.c. All of these hold the stream's lock. */
 
@@ -134,6 +136,12 @@ struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream,
                                            const struct vulkan_submits *submits);
 void vulkan_placement_unlock(struct vulkan_stream *stream, struct vulkan_queue *queue,
                              bool was_submitted);
+
+/* deadlock.c. The first holds the stream's lock and the queue's, just after the held batch has been
+ * submitted with `submits`. The second is for a device that closes. */
+void vulkan_deadlock_watch(const struct vulkan_stream *stream, struct vulkan_queue *queue,
+                           const struct vulkan_submits *submits);
+void vulkan_deadlock_forget_all(struct vulkan_device *device, struct vulkan_queue *queue);
 
 /* queues.c: the application's side. */
 gpumem_status vulkan_stream_submit(void *state, uint32_t count, const VkSubmitInfo *submits,

@@ -57,6 +57,7 @@ tests_vulkan_test_resources_LDADD = $(LIBGPUMEM) $(CRITERION_LIBS)
 
 tests_vulkan_test_vulkan_SOURCES = \
 	$(api_support_sources) \
+	tests/vulkan/deadlock_test.c \
 	tests/vulkan/memory_test.c \
 	tests/vulkan/placement_test.c \
 	tests/vulkan/residence_test.c \

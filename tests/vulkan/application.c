@@ -245,6 +245,19 @@ gpumem_status stream_await(gpumem_stream *stream, VkSemaphore semaphore, uint64_
     return gpumem_vulkan_submit(stream, 1, &submit, VK_NULL_HANDLE);
 }
 
+gpumem_status stream_signal(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value)
+{
+    VkTimelineSemaphoreSubmitInfo values = {.sType =
+                                                VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                                            .signalSemaphoreValueCount = 1,
+                                            .pSignalSemaphoreValues = &value};
+    VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                           .pNext = &values,
+                           .signalSemaphoreCount = 1,
+                           .pSignalSemaphores = &semaphore};
+    return gpumem_vulkan_submit(stream, 1, &submit, VK_NULL_HANDLE);
+}
+
 VkCommandBuffer commands_begin(VkDevice device, uint32_t family, VkCommandPool *pool)
 {
     VkCommandPoolCreateInfo info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL, 0, family};

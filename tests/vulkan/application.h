@@ -141,8 +141,9 @@ void own_buffer_destroy(const application *self, own_buffer buffer);
 VkSemaphore timeline_create(VkDevice device);
 void semaphore_signal(VkDevice device, VkSemaphore semaphore, uint64_t value);
 
-/* Submits an empty batch to the stream that waits for the value. */
+/* Each submits an empty batch to the stream, which waits for the value or signals it. */
 gpumem_status stream_await(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value);
+gpumem_status stream_signal(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value);
 
 /* A command buffer that is recording, in a pool of its own. */
 VkCommandBuffer commands_begin(VkDevice device, uint32_t family, VkCommandPool *pool);

@@ -60,19 +60,6 @@ static void expect_progress(crowd *crowd, unsigned first, uint8_t byte)
     }
 }
 
-static void stream_signal(gpumem_stream *stream, VkSemaphore semaphore, uint64_t value)
-{
-    VkTimelineSemaphoreSubmitInfo values = {.sType =
-                                                VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                            .signalSemaphoreValueCount = 1,
-                                            .pSignalSemaphoreValues = &value};
-    VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                           .pNext = &values,
-                           .signalSemaphoreCount = 1,
-                           .pSignalSemaphores = &semaphore};
-    MUST(gpumem_vulkan_submit(stream, 1, &submit, VK_NULL_HANDLE));
-}
-
 PLAIN_TEST(placement, any_stream_can_signal_what_another_already_waits_for)
 {
     need_queues(2);
@@ -84,7 +71,7 @@ PLAIN_TEST(placement, any_stream_can_signal_what_another_already_waits_for)
         MUST(gpumem_copy(crowd.streams[0], crowd.buffers[0], 0, crowd.buffers[i], 0, KIB));
         gpumem_fence copied = mark(crowd.streams[0]);
         PAINT(crowd.streams[i], crowd.buffers[i], (uint8_t)i);
-        stream_signal(crowd.streams[i], semaphore, i);
+        MUST(stream_signal(crowd.streams[i], semaphore, i));
         MUST(gpumem_fence_wait(copied, PATIENCE_NS));
         HOLDS(crowd.streams[0], crowd.buffers[0], (uint8_t)i);
     }
@@ -224,7 +211,7 @@ PLAIN_TEST(placement, an_opened_device_runs_a_signal_however_many_streams_wait)
     VkSemaphore semaphore = timeline_create(native.device);
     for (unsigned i = 1; i < crowd.count; i++)
         MUST(stream_await(crowd.streams[i], semaphore, 1));
-    stream_signal(crowd.streams[0], semaphore, 1);
+    MUST(stream_signal(crowd.streams[0], semaphore, 1));
     expect_progress(&crowd, 0, 1);
     VULKAN(DeviceWaitIdle, native.device);
     vk.DestroySemaphore(native.device, semaphore, NULL);
