@@ -180,6 +180,9 @@
 #define LARGEST_CHUNK (256 * MIB)
 #define CHUNK_DIVISOR 2
 #define CHUNK_DIVISOR_PERSISTENT 8
+/* A stream that cannot pass memory on gets chunks of at most twice what it has. Smaller ones
+ * scatter the requests of an inference server's workers. */
+#define UNSHARED_CHUNK_FACTOR 2
 /* A game streams assets of all sizes, and its chunks come to have no large hole. Among so many
  * buffers, a lane that must grow with 6 times the request free, and 1/8 of the peak, takes to
  * bands. There a request of the last size or more has blocks that smaller ones do not split. */

@@ -118,18 +118,29 @@ static uint64_t lengthen_for_batches(heap *heap, uint64_t size, uint64_t span)
     return size;
 }
 
+/* Where no fence covers the device, a bare stream keeps the whole of a chunk that it has freed
+ * into. So its own memory bounds the next, or each new stream would add half of all the others'. */
+static uint64_t largest_chunk_for(lane *lane)
+{
+    if (owner_of(lane)->timeline != timelines_unsignalled_device(setup_of(lane)->timelines))
+        return LARGEST_CHUNK;
+    lane_figures own = lane_look(lane);
+    return clamp(UNSHARED_CHUNK_FACTOR * (own.held_bytes + own.free_bytes[BAND_LARGE]),
+                 SMALLEST_CHUNK, LARGEST_CHUNK);
+}
+
 /* Chunks grow with the memory that is in chunks already. A request that is large beside them gets a
  * block of its own size, which has no bearing on later ones. Chunks do not grow for an arena, which
  * would keep their unused ends, for transfers, whose memory is bounded, or outside the large band.
  */
-static uint64_t chunk_size(heap *heap, const lane *lane, band band, uint64_t span)
+static uint64_t chunk_size(heap *heap, lane *lane, band band, uint64_t span)
 {
     bool for_transfers = owner_of(lane)->purpose == FOR_TRANSFERS;
     uint64_t share = heap->chunked.bytes[is_persistent(lane)] /
                      (is_persistent(lane) ? CHUNK_DIVISOR_PERSISTENT : CHUNK_DIVISOR);
     if (for_transfers || owner_of(lane)->arena_end || band != BAND_LARGE)
         share = 0;
-    uint64_t size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_CHUNK, LARGEST_CHUNK));
+    uint64_t size = (uint64_t)1 << top_bit(clamp(share, SMALLEST_CHUNK, largest_chunk_for(lane)));
     bool is_exact = heap_has_ample(heap, lane);
     if (!is_exact && for_transfers && span >= SMALLEST_PIECE)
         size = BLOCK_FOR_PIECES;

@@ -215,24 +215,53 @@ PLAIN_TEST(bare, a_destroyed_streams_successor_does_not_get_its_pending_memory)
     rig_close(&rig);
 }
 
-/* Each request keeps a small result, as a server's does. */
+static size_t count_distinct(void *const *handles, size_t count)
+{
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t first = 0;
+        while (handles[first] != handles[i])
+            first++;
+        distinct += first == i;
+    }
+    return distinct;
+}
+
+/* Each request keeps a small result, as a server's does. Without a fence each handle keeps what was
+ * freed on it, and the driver chooses among how many handles it goes round. */
 PLAIN_TEST(bare, a_stream_for_each_request_takes_bounded_memory)
 {
     need_cuda_or_hip();
     rig rig = rig_open("auto", "");
     void *results[300];
+    void *natives[COUNT(results)];
     for (int after_a_graph = 0; after_a_graph < 2; after_a_graph++) {
         for (size_t i = 0; i < COUNT(results); i++) {
-            void *native = native_stream_create();
+            void *native = natives[i] = native_stream_create();
             cycle(&rig, native, SIZE);
             results[i] = take_on(&rig, native, KIB);
             native_stream_destroy(native);
         }
-        AT_MOST(storage(&rig).reserved_bytes, after_a_graph ? 80 * SIZE : 4 * SIZE);
+        uint64_t kept = has_fence() ? 4 : 3 * count_distinct(natives, COUNT(natives));
+        AT_MOST(storage(&rig).reserved_bytes, (after_a_graph ? 80 : kept) * SIZE);
         for (size_t i = 0; i < COUNT(results); i++)
             MUST(gpumem_free_on(rig.device, NULL, results[i]));
         make_a_graph();
     }
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare, a_streams_chunks_do_not_grow_with_what_the_others_keep)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("chunked", "");
+    make_a_graph();
+    void *natives[8];
+    for (size_t i = 0; i < COUNT(natives); i++)
+        cycle(&rig, natives[i] = native_stream_create(), SIZE);
+    EQUAL(storage(&rig).reserved_bytes, COUNT(natives) * SIZE);
+    for (size_t i = 0; i < COUNT(natives); i++)
+        native_stream_destroy(natives[i]);
     rig_close(&rig);
 }
 
