@@ -159,6 +159,17 @@ struct outcome {
     double with_memory_ns; // and with vkAllocateMemory and vkFreeMemory
 };
 
+// An allocator's end waits for its frames, also when an exception has cut them short.
+struct end_of_frames {
+    VkDevice device;
+    VkSemaphoreSignalInfo last;
+
+    ~end_of_frames()
+    {
+        (void)vkSignalSemaphore(device, &last);
+    }
+};
+
 // The host signals each frame's end, so that both allocators have exactly the same lag.
 template <typename Allocator>
 outcome measure(const gpumem_vulkan_device &native, const workload &work)
@@ -173,6 +184,8 @@ outcome measure(const gpumem_vulkan_device &native, const workload &work)
     outcome result = {};
     {
         Allocator allocator(native, signal.semaphore, work.slots);
+        end_of_frames ending = {native.device, signal};
+        ending.last.value = work.frames.size();
         timed::totals = {};
         double elapsed_ns = 0;
         uint64_t frame = 0;
@@ -198,8 +211,6 @@ outcome measure(const gpumem_vulkan_device &native, const workload &work)
                         static_cast<double>(timed::totals.calls) * timed::overhead_ns();
         result = {static_cast<double>(timed::totals.peak_bytes) / MIB, own_ns / count,
                   (own_ns + timed::totals.memory_ns) / count};
-        signal.value = frame;
-        need(vkSignalSemaphore(native.device, &signal), "vkSignalSemaphore");
     }
     vkDestroySemaphore(native.device, signal.semaphore, nullptr);
     return result;
