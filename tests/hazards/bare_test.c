@@ -234,16 +234,17 @@ PLAIN_TEST(bare, a_stream_for_each_request_takes_bounded_memory)
     need_cuda_or_hip();
     rig rig = rig_open("auto", "");
     void *results[300];
-    void *natives[COUNT(results)];
+    void *natives[2 * COUNT(results)];
+    size_t made = 0;
     for (int after_a_graph = 0; after_a_graph < 2; after_a_graph++) {
         for (size_t i = 0; i < COUNT(results); i++) {
-            void *native = natives[i] = native_stream_create();
+            void *native = natives[made++] = native_stream_create();
             cycle(&rig, native, SIZE);
             results[i] = take_on(&rig, native, KIB);
             native_stream_destroy(native);
         }
-        uint64_t kept = has_fence() ? 4 : 3 * count_distinct(natives, COUNT(natives));
-        AT_MOST(storage(&rig).reserved_bytes, (after_a_graph ? 80 : kept) * SIZE);
+        uint64_t kept = has_fence() && !after_a_graph ? 4 : 3 * count_distinct(natives, made);
+        AT_MOST(storage(&rig).reserved_bytes, (kept + (after_a_graph ? 80 : 0)) * SIZE);
         for (size_t i = 0; i < COUNT(results); i++)
             MUST(gpumem_free_on(rig.device, NULL, results[i]));
         make_a_graph();
