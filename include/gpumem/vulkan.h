@@ -155,8 +155,8 @@ static inline gpumem_status gpumem_vulkan_get_device(gpumem_device *device,
  * later work and the host see what they write. Command buffers must be for
  * gpumem_vulkan_stream_family. `fence` may be VK_NULL_HANDLE. A batch may wait for a timeline
  * semaphore that another stream signals later. Each batch occupies a VkQueue until it completes,
- * and other streams use the remaining queues meanwhile. One must remain for the signal, or it goes
- * behind its own wait and never runs. */
+ * and other streams use the remaining queues meanwhile. A queue must remain free for the signal, or
+ * that goes behind its own wait and never runs. */
 static inline gpumem_status gpumem_vulkan_submit(gpumem_stream *stream, uint32_t count,
                                                  const VkSubmitInfo *submits, VkFence fence)
 {
