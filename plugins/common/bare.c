@@ -62,10 +62,12 @@ inspect(const struct gpu_device *device, void *native, int is_alive, gpumem_stre
     return GPUMEM_OK;
 }
 
-gpumem_status gpu_queue_inspect(void *device, void *native, int is_alive, gpumem_stream_facts *out)
+gpumem_status gpu_queue_inspect(void *state, void *native, int is_alive, gpumem_stream_facts *out)
 {
+    const struct gpu_device *device = state;
     out->slot = (uintptr_t)native;
-    return is_alive && gpu_is_seen_running(device, native, &out->serial)
+    return is_alive && gpu_is_seen_running(device, native) &&
+                   device->driver->stream_serial(native, &out->serial).code == 0
                ? GPUMEM_OK
                : inspect(device, native, is_alive, out);
 }

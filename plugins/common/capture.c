@@ -18,7 +18,7 @@ __attribute__((noinline)) int gpu_is_capturing(const struct gpu_device *device, 
 int gpu_queue_is_capturing(void *state)
 {
     const struct gpu_queue *queue = state;
-    if (gpu_is_seen_running(queue->device, queue->stream, NULL))
+    if (gpu_is_seen_running(queue->device, queue->stream))
         return 0;
     return gpu_is_capturing(queue->device, gpu_queue_peek(queue));
 }

@@ -109,12 +109,12 @@ struct gpu_driver {
     /* Optional. */
     struct gpu_result (*owns_stream)(const struct gpu_device *device, void *stream, bool *owns);
 
-    /* Optional, and the one call that allocations make: it needs no device entered, and takes no
-     * default stream. True if the stream is known not to capture, and `serial`, unless that is
-     * NULL, has what stream_serial gives. */
-    bool (*is_running)(void *stream, uint64_t *serial);
+    /* Optional: is_capturing as the driver gives it, since every allocation asks. It needs no
+     * device entered, and takes no default stream. The result and `status` are both 0 if the stream
+     * does not capture. */
+    int (*capture_status)(void *stream, int *status);
     /* Optional: a number that no other stream has had. It spoils the stream's capture. Needed where
-     * busy streams are destroyed. May be GPU_UNAVAILABLE. */
+     * busy streams are destroyed, and with capture_status. May be GPU_UNAVAILABLE. */
     struct gpu_result (*stream_serial)(void *stream, uint64_t *serial);
     /* Optional, and called without entering. If the thread's current context is a part of the
      * device's, with a default stream of its own, gives that context, and otherwise NULL. */

@@ -60,11 +60,11 @@ struct gpu_result gpu_wait_for_device(const struct gpu_device *device);
 int gpu_is_capturing(const struct gpu_device *device, void *stream);
 
 /* The quick way to learn that it does not. False tells nothing. */
-static inline bool gpu_is_seen_running(const struct gpu_device *device, void *stream,
-                                       uint64_t *serial)
+static inline bool gpu_is_seen_running(const struct gpu_device *device, void *stream)
 {
-    return device->driver->is_running && (uintptr_t)stream > PER_THREAD_HANDLE &&
-           device->driver->is_running(stream, serial);
+    int status = 0;
+    return device->driver->capture_status && (uintptr_t)stream > PER_THREAD_HANDLE &&
+           !device->driver->capture_status(stream, &status) && !status;
 }
 
 void gpu_timeline_init(struct gpu_timeline *timeline);

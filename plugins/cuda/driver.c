@@ -270,11 +270,9 @@ static struct gpu_result stream_serial(void *stream, uint64_t *serial)
     return result;
 }
 
-static bool is_running(void *stream, uint64_t *serial)
+static int capture_status(void *stream, int *status)
 {
-    bool capturing = false;
-    return is_capturing(stream, &capturing).code == CUDA_SUCCESS && !capturing &&
-           (!serial || stream_serial(stream, serial).code == CUDA_SUCCESS);
+    return cuda_library.cuStreamIsCapturing(stream, status);
 }
 
 static struct gpu_result find_capture(void *stream, uint64_t *number, void **out)
@@ -408,7 +406,7 @@ const struct gpu_driver cuda_driver = {
     .synchronize_stream = synchronize_stream,
     .is_capturing = is_capturing,
     .owns_stream = cuda_owns_stream,
-    .is_running = is_running,
+    .capture_status = capture_status,
     .stream_serial = stream_serial,
     .current_part = cuda_current_part,
     .record_device = cuda_record_device,
