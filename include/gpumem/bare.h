@@ -15,7 +15,7 @@
  * uses two GPUs, and on a driver that has no fence which covers all streams.
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
- * the old work has finished.
+ * the old work has finished. From then on the two may count as the same stream.
  *
  * These calls are UNSUPPORTED on a backend that cannot wait for all of a device's streams. */
 #ifndef GPUMEM_BARE_H

@@ -31,6 +31,8 @@ hipError_t hipStreamCreateWithPriority(hipStream_t *out, unsigned flags, int pri
     return create_stream("hipStreamCreateWithPriority", out, flags);
 }
 
+/* ROCm waits for the stream's work. This does not, which shows that wrapped streams have no need of
+ * that. Bare streams do need it. */
 hipError_t hipStreamDestroy(hipStream_t stream)
 {
     enum fake_error error = fake_begin("hipStreamDestroy", FAKE_RELEASES);
