@@ -12,6 +12,7 @@ TESTS += tests/hazards/process.sh tests/hazards/table.sh
 
 tests_api_test_api_SOURCES += \
 	$(hazard_holdings_sources) \
+	tests/hazards/bare.h \
 	tests/hazards/bare_test.c \
 	tests/hazards/capture_test.c \
 	tests/hazards/device_test.c \
@@ -19,6 +20,7 @@ tests_api_test_api_SOURCES += \
 	tests/hazards/green_test.c \
 	tests/hazards/model_test.c \
 	tests/hazards/neighbour_test.c \
+	tests/hazards/questions_test.c \
 	tests/hazards/scene.c tests/hazards/scene.h \
 	tests/hazards/stream_test.c
 

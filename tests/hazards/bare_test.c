@@ -1,9 +1,7 @@
 /* Hazards 27 and 28: allocating on streams that gpumem has not wrapped. */
-#include "hazards/graph.h"
+#include "hazards/bare.h"
 
 #include <unistd.h>
-
-#define SIZE (16 * MIB)
 
 /* Each is a stream of gpumem's only so that a test can make and hold it on any backend. */
 typedef struct streams {
@@ -29,29 +27,9 @@ static bool has_fence(void)
     return strcmp(backend_name(), "hip") != 0;
 }
 
-static void *take_on(const rig *rig, void *native, uint64_t size)
-{
-    void *pointer = NULL;
-    MUST(gpumem_malloc_on(rig->device, native, size, 0, &pointer));
-    return pointer;
-}
-
-/* Allocates and frees, and tells where the memory was. */
-static uint64_t cycle(const rig *rig, void *native, uint64_t size)
-{
-    void *pointer = take_on(rig, native, size);
-    MUST(gpumem_free_on(rig->device, native, pointer));
-    return (uintptr_t)pointer;
-}
-
 static uint64_t cycle_on(const rig *rig, gpumem_stream *stream)
 {
     return cycle(rig, gpumem_stream_native(stream), SIZE);
-}
-
-static bool are_apart(uint64_t one, uint64_t other)
-{
-    return one + SIZE <= other || other + SIZE <= one;
 }
 
 /* The application's own graph, of which gpumem is told nothing. */
@@ -458,64 +436,6 @@ HEAP_TEST(bare, a_graph_keeps_what_is_allocated_while_it_is_captured)
     native_context_leave(0);
     native_stream_destroy(native);
     await_no_memory(rig);
-}
-
-static rig open_on_fake_cuda(void)
-{
-    need_fake();
-    need_cuda_or_hip();
-    if (strcmp(backend_name(), "cuda") != 0)
-        cr_skip_test("needs CUDA, whose driver the warm path asks directly");
-    return rig_open("auto", "");
-}
-
-PLAIN_TEST(bare_fake, a_stream_that_cannot_be_told_from_its_predecessor_is_refused)
-{
-    rig rig = open_on_fake_cuda();
-    void *native = gpumem_stream_native(rig.stream);
-    uint64_t cached = cycle(&rig, native, SIZE);
-    void *pointer = NULL;
-    fake->fail("cuStreamGetId", 1, FAKE_UNKNOWN, true);
-    FAILS(DRIVER, gpumem_malloc_on(rig.device, native, SIZE, 0, &pointer));
-    CONTAINS(gpumem_last_error(), "cuStreamGetId");
-    fake->fail(NULL, 0, FAKE_OK, false);
-    EQUAL(cycle(&rig, native, SIZE), cached);
-    rig_close(&rig);
-}
-
-PLAIN_TEST(bare_fake, a_failed_question_does_not_hide_a_capture)
-{
-    rig rig = open_on_fake_cuda();
-    void *native = gpumem_stream_native(rig.stream);
-    uint64_t cached = cycle(&rig, native, SIZE);
-    native_context_enter(0);
-    DRIVER(begin, native, MODE_RELAXED);
-    fake->fail("cuStreamIsCapturing", 1, FAKE_UNKNOWN, false);
-    CHECK(are_apart(cycle(&rig, native, SIZE), cached));
-    EQUAL(fake->injected_failures(), 1);
-    DRIVER(destroy_executable, finish_capture(native));
-    native_context_leave(0);
-    await_no_memory(&rig);
-    rig_close(&rig);
-}
-
-/* The query is a violation on purpose, so nothing checks the driver afterwards. */
-Test(bare_fake, a_capture_that_has_failed_gets_no_memory, .timeout = 120)
-{
-    backend_prepare();
-    rig rig = open_on_fake_cuda();
-    void *native = gpumem_stream_native(rig.stream);
-    uint64_t cached = cycle(&rig, native, SIZE);
-    void *pointer = NULL;
-    native_context_enter(0);
-    DRIVER(begin, native, MODE_RELAXED);
-    CHECK(driver.query_stream(native));
-    FAILS(BAD_STATE, gpumem_malloc_on(rig.device, native, SIZE, 0, &pointer));
-    FAILS(BAD_STATE, gpumem_malloc(rig.stream, SIZE, &pointer));
-    CHECK(driver.end(native, &(void *){NULL}));
-    native_context_leave(0);
-    EQUAL(cycle(&rig, native, SIZE), cached);
-    rig_release(&rig);
 }
 
 /* Views that a graph may name cannot be unmapped, so the pool must stop making new ones. */
