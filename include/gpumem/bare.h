@@ -12,7 +12,9 @@
  * A graph may point to memory that has been freed. So once the process has made any graph, freed
  * memory stays with its stream until a trim, or until the pool would otherwise run out. In both
  * cases gpumem then waits for the whole device, as cudaFree does. The same holds in a process that
- * uses two GPUs, and on a driver that has no fence which covers all streams.
+ * uses two GPUs, and on a driver that has no fence which covers all streams. An allocation there
+ * also waits once much freed memory belongs to destroyed streams or was used "anywhere". These
+ * waits have no time limit.
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
  * the old work has finished. From then on the two may count as the same stream.
