@@ -82,12 +82,11 @@ static bool release(void *context, const trace_event *event, void **slot)
 static bool use(void *context, const trace_event *event, void **slot)
 {
     (void)context;
-    (void)event;
     if (!*slot)
         return true;
     gpumem_buffer *buffer;
     check(gpumem_buffer_find(device, (uintptr_t)*slot, &buffer));
-    check(gpumem_buffer_record_use_anywhere(buffer));
+    check(gpumem_buffer_record_use_on(buffer, streams[event->stream]));
     gpumem_buffer_release(buffer);
     return true;
 }

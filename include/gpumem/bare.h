@@ -13,8 +13,8 @@
  * memory stays with its stream until a trim, or until the pool would otherwise run out. In both
  * cases gpumem then waits for the whole device, as cudaFree does. The same holds in a process that
  * uses two GPUs, and on a driver that has no fence which covers all streams. An allocation there
- * also waits once much freed memory belongs to destroyed streams or was used "anywhere". These
- * waits have no time limit.
+ * also waits once much freed memory was used "anywhere", or belongs to streams that were destroyed
+ * without gpumem_device_end_stream. These waits have no time limit.
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
  * the old work has finished. From then on the two may count as the same stream.
@@ -41,8 +41,18 @@ GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stre
 GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_stream, uint64_t size,
                                          const gpumem_alloc_options *options, gpumem_buffer **out);
 
+/* As gpumem_buffer_record_use, for a bare stream of the buffer's device. The stream may be
+ * destroyed before the buffer's release. gpumem learns that the use is over from a fence that it
+ * queues at the first of these calls on that stream after the release, or from the whole device. */
+GPUMEM_API gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream);
+
 /* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
+
+/* Gives notice that the stream gets no more work and is about to be destroyed. Its buffers stay
+ * valid. The call is optional, and does not wait. With it, a later stream that has the same handle
+ * gets this one's memory as soon as this one's work has finished, whatever other streams do. */
+GPUMEM_API gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_stream);
 
 /* As gpumem_device_trim for storage alone. It keeps memory that clients other than `client` have
  * freed, if a graph or a second GPU may still use it. A library calls this to empty its own cache.

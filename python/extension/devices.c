@@ -105,6 +105,18 @@ static PyObject *trim_for(PyObject *module, PyObject *arguments)
     return core_result(status);
 }
 
+/* It runs in a finalizer, and a failure costs only time, so it raises nothing. */
+static PyObject *end_stream(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    gpumem_device *device;
+    unsigned long long native;
+    if (!PyArg_ParseTuple(arguments, "O&K", core_to_device, &device, &native))
+        return NULL;
+    WITHOUT_GIL((void)gpumem_device_end_stream(device, (void *)(uintptr_t)native));
+    Py_RETURN_NONE;
+}
+
 static PyObject *trim_pinned(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -179,6 +191,7 @@ PyMethodDef core_device_functions[] = {
     {"report", report, METH_VARARGS, NULL},
     {"trim", trim, METH_VARARGS, NULL},
     {"trim_for", trim_for, METH_VARARGS, NULL},
+    {"end_stream", end_stream, METH_VARARGS, NULL},
     {"trim_pinned", trim_pinned, METH_O, NULL},
     {"count_idle_ranges", count_idle_ranges, METH_VARARGS, NULL},
     {"set_budget", set_budget, METH_VARARGS, NULL},

@@ -86,9 +86,11 @@ def create_stream():
 class Stream(ExternalStream):
     def __init__(self, ptr=None):
         self.ptr = create_stream() if ptr is None else ptr
+        self.device_id = 0 if self.ptr > 2 else -1
+        self._foreign_stream_ref = None
 
     def __del__(self, is_exiting=sys.is_finalizing):
-        if self.ptr > 2 and not is_exiting():
+        if self.ptr > 2 and not is_exiting() and self._foreign_stream_ref is None:
             call("cuStreamDestroy_v2", self.ptr)
 
 
@@ -140,6 +142,7 @@ sys.modules["cupy"] = cupy = SimpleNamespace(
         runtime=runtime,
         driver=SimpleNamespace(ctxGetCurrent=current_context),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+        Stream=Stream,
         MemoryPointer=pointer,
         PinnedMemoryPointer=pointer,
         UnownedMemory=UnownedMemory,

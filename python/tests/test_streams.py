@@ -287,3 +287,31 @@ def graph_keeps_what_cupy_allocates_in_its_capture(fake):
     del later
     gpumem.trim()
     assert gpumem.stats().reserved_bytes == 0
+
+
+def graph_leaves_a_stream_for_each_request_waiting_for_no_other(fake):
+    with fake.Stream() as endless:
+        fake.call("cuStreamBeginCapture_v2", endless.ptr, 2)
+        fake.call("cuStreamEndCapture", endless.ptr, ctypes.byref(graph := ctypes.c_void_p()))
+        fake.call("cuGraphDestroy", graph)
+    gate = fake.control.hold(0, endless.ptr)
+    for _ in range(32):  # too few to make an allocation wait, which here would never end
+        with fake.Stream():
+            fake.hooks.device(16 * MIB)
+    fake.control.release(gate)
+    assert gpumem.stats().reserved_bytes <= 64 * MIB
+    gpumem.trim()
+
+
+def case_a_foreign_stream_goes_on_after_its_wrapper(fake):
+    handle = fake.create_stream()
+    with fake.Stream(handle) as wrapper:
+        wrapper._foreign_stream_ref = handle
+        address = fake.hooks.device(16 * MIB).ptr
+    del wrapper
+    gate = fake.control.hold(0, handle)
+    fake.call("cuStreamDestroy_v2", handle)
+    with fake.Stream() as successor:
+        assert successor.ptr == handle and fake.hooks.device(16 * MIB).ptr != address
+    fake.control.release(gate)
+    gpumem.trim()

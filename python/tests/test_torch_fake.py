@@ -161,6 +161,17 @@ def graphs_that_are_dropped_leave_nothing_behind(driver, keeps_workspace):
     assert set(usages[2:]) == {usages[2]}
 
 
+def graphs_leave_a_recorded_external_stream_waiting_for_no_other(driver):
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        block(1)
+    endless, reader = driver.create_stream(), torch.cuda.ExternalStream(driver.create_stream())
+    reserved, gate = torch.cuda.memory_reserved(), driver.control.hold(0, endless)
+    for _ in range(32):  # too few to make an allocation wait, which here would never end
+        block(16 * MIB).record_stream(reader)
+    driver.control.release(gate)
+    assert torch.cuda.memory_reserved() - reserved <= 64 * MIB
+
+
 def graphs_leave_their_results_and_give_the_rest_back(driver):
     values, graph = torch.arange(MIB), torch.cuda.CUDAGraph()
     source = values.cuda()

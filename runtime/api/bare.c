@@ -88,6 +88,27 @@ gpumem_status free_on_slowly(gpumem_device *device, void *native, void *pointer)
     return status == GPUMEM_ERROR_NOT_FOUND ? checker_find(device, status) : status;
 }
 
+gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_stream)
+{
+    return device ? bare_end_stream(device, native_stream) : FAIL_NULL("device");
+}
+
+/* The stream may be gone by the buffer's release, so each call signals for the earlier ones. */
+gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream)
+{
+    gpumem_stream_facts facts;
+    gpumem_stream *stream = NULL;
+    gpumem_status status = buffer ? buffer_check_alive(buffer) : FAIL_NULL("buffer");
+    if (status ||
+        (status = bare_begin_use(buffer_device(buffer), 0, native_stream, &facts, &stream)))
+        return status;
+    if (!facts.capture && timeline_owes_signal(stream->timeline))
+        timeline_signal_bare(stream->timeline, native_stream);
+    status = buffer_use(buffer, stream, false);
+    bare_end_use(stream);
+    return status;
+}
+
 gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer)
 {
     timeline *everything = NULL;

@@ -59,7 +59,7 @@ enum {
     SLOW_DEFERS = 1 << 4,
     SLOW_CLOSED = 1 << 5,       /* its stream, pool or arena was released */
     SLOW_HOLDS_DEVICE = 1 << 6, /* its buffers keep the device open */
-    SLOW_ORPHANED = 1 << 7,     /* its bare stream was destroyed */
+    SLOW_ORPHANED = 1 << 7,     /* its bare stream was destroyed without notice */
     NEEDS_ATTENDING = 1 << 8,   /* see timeline_attend */
     LACKS_ADDRESSES = 1 << 9,   /* its backend has none to give out */
     /* It is counted after each allocation and before each release, so that beside its stream's

@@ -152,17 +152,17 @@ static bool keep_for_arena(lane *lane, range *buffer, timeline *arena_end)
     return record || !arena_end;
 }
 
-/* Whether nobody can have the buffer before the host has waited for the whole device. */
-static bool is_stranded(const lane *lane, const range *buffer)
+/* Tells the buffer's users of its release, and counts it as stranded if nobody can have it before
+ * the host has waited for the whole device. */
+static void note_release(const lane *lane, const range *buffer, uint64_t size)
 {
-    const timeline *device = timelines_unsignalled_device(lane->setup->timelines);
-    if (!device || lane->owner.arena_end)
-        return false;
+    bool needs_device =
+        lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) && timeline_needs_device(lane->owner.timeline);
     for (const use *each = uses_of(buffer); each; each = each->next)
-        if (each->timeline == device)
-            return true;
-    return lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) &&
-           timeline_needs_device(lane->owner.timeline);
+        needs_device |= timeline_note_release(each->timeline, size);
+    if (needs_device && !lane->owner.arena_end &&
+        timelines_unsignalled_device(lane->setup->timelines))
+        lane->setup->tally->stranded += size;
 }
 
 /* A graph may name a buffer that is released while its stream is in an arena. An arena's own
@@ -179,8 +179,7 @@ static void end_memory(lane *lane, range *buffer, timeline *arena_end, pending *
     uint64_t extent = extent_of(lane, buffer);
     if (!is_pooled && block_of(lane->setup->ledger, buffer)->role == BLOCK_GROWING)
         size = extent = block_of(lane->setup->ledger, buffer)->committed_bytes;
-    if (is_stranded(lane, buffer))
-        lane->setup->tally->stranded += size;
+    note_release(lane, buffer, size);
     if (buffer->extras && buffer->extras->imported)
         lane->other_handles--;
     else

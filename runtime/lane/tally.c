@@ -258,6 +258,11 @@ void tally_forget(lane *lane)
     list_remove(&lane->entry.giver);
 }
 
+void tally_add_stranded(tally *tally, uint64_t bytes)
+{
+    tally->stranded += bytes;
+}
+
 uint64_t tally_stranded(tally *tally, uint64_t completed)
 {
     if (atomic_exchange(&tally->stranded_since, completed) != completed)

@@ -22,12 +22,13 @@ static void assign(manager *manager, bare_stream *bare, uint64_t client,
 {
     FOR_EACH_LANE_OF (each, &bare->state)
         lane_set_flags(each, SLOW_ORPHANED, false);
+    timeline_set_orphaned(bare->state.stream.timeline, false);
     lane_lock(bare->state.storage);
     bare->identity.client = client;
     bare->identity.slot = facts->slot;
     bare->identity.is_current = true;
     bare->serial = facts->serial;
-    bare->ended_by = 0;
+    bare->ended_by = bare->final_signal = 0;
     lane_unlock(bare->state.storage);
     bare->next = *bare_bucket(manager, facts->slot);
     *bare_bucket(manager, facts->slot) = bare;
@@ -41,9 +42,14 @@ static void retire(manager *manager, bare_stream *bare)
     bare->identity.is_current = false;
     lane_unlock(bare->state.storage);
     bare->ended_by = timeline_now(timelines_device(&manager->timelines));
+    graphs_note_event();
+    if (bare->final_signal)
+        return;
     FOR_EACH_LANE_OF (each, &bare->state)
         lane_abandon(each, SLOW_ORPHANED, false);
-    graphs_note_event();
+    uint64_t used = timeline_set_orphaned(bare->state.stream.timeline, true);
+    if (timelines_unsignalled_device(&manager->timelines))
+        tally_add_stranded(&manager->kinds[GPUMEM_KIND_STORAGE].tally, used);
 }
 
 /* Passes the record's completed memory on. False if some has to stay. */
@@ -60,17 +66,23 @@ static bool give_all(bare_stream *bare)
 /* A stream whose work is over leaves its record to a later one in its slot, with the buffers that
  * are still live. In another slot that would be too bold: the frameworks would not give it those
  * when they are freed. What was freed since the stream ended may have later readers, so that must
- * go. The driver is asked only until one record's work is found to be running. */
+ * go. The driver is asked only until one record's work is found to be running.
+ *
+ * A final signal needs no other stream to make progress. It says nothing of their reads, so the
+ * free memory then stays in the record, as it does in the frameworks' caches for that handle. */
 static bare_stream *find_ended(manager *manager, uint64_t client, uint64_t slot)
 {
     timeline *device = timelines_device(&manager->timelines);
     bool asks = true;
-    for (bare_stream *each = *bare_bucket(manager, slot); each; each = each->next)
-        if (each->identity.slot == slot && each->identity.client == client &&
-            (timeline_reached(device, each->ended_by) ||
-             (asks && (asks = timeline_probe(device, each->ended_by)))) &&
-            give_all(each))
+    for (bare_stream *each = *bare_bucket(manager, slot); each; each = each->next) {
+        if (each->identity.slot != slot || each->identity.client != client)
+            continue;
+        if (each->final_signal ? timeline_probe(each->state.stream.timeline, each->final_signal)
+                               : (timeline_reached(device, each->ended_by) ||
+                                  (asks && (asks = timeline_probe(device, each->ended_by)))) &&
+                                     give_all(each))
             return each;
+    }
     return NULL;
 }
 
@@ -133,7 +145,8 @@ static gpumem_status add_record(gpumem_device *device, bare_stream **out)
     return status;
 }
 
-/* A stream that captures has no serial, but then it allocates only in an arena. */
+/* A stream that captures has no serial, but then it allocates only in an arena. It may be using an
+ * earlier stream's record, whose final signal does not cover it. */
 static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
                                  const gpumem_stream_facts *facts, bare_stream **out)
 {
@@ -142,6 +155,7 @@ static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
     if (found) {
         found->serial = found->serial ? found->serial : facts->serial;
         lane_unlock(found->state.storage);
+        found->final_signal = facts->serial ? found->final_signal : 0;
         if (!facts->serial || found->serial == facts->serial)
             return GPUMEM_OK;
         retire(manager, found);
@@ -190,6 +204,25 @@ gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *nativ
 void bare_end_use(gpumem_stream *stream)
 {
     ((stream_state *)stream)->bare->users--;
+}
+
+/* Every client's record gets the signal. A stream that captures has no serial, and gets none. */
+gpumem_status bare_end_stream(gpumem_device *device, void *native)
+{
+    manager *manager = device->manager;
+    gpumem_stream_facts facts = {.struct_size = sizeof facts};
+    gpumem_status status = health_check(device->health);
+    if (status || !timelines_device(&manager->timelines))
+        return status;
+    status = device->driver.queues.inspect(device->driver.device, native, true, &facts);
+    if (status || !facts.serial)
+        return health_note(device->health, status);
+    HOLD_LOCK(&manager->lock);
+    for (bare_stream *each = *bare_bucket(manager, facts.slot); each; each = each->next)
+        if (each->identity.slot == facts.slot && each->identity.is_current &&
+            each->serial == facts.serial)
+            each->final_signal = timeline_signal_bare(each->state.stream.timeline, native);
+    return GPUMEM_OK;
 }
 
 /* The host may not have a released buffer before its stream's work is over, and only within a call

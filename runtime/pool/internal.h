@@ -123,6 +123,8 @@ typedef struct bare_stream {
     /* Once a later stream has been seen in its slot, a value of the whole device's timeline that
      * covers all its work. */
     uint64_t ended_by;
+    /* If its owner gave notice of its end, a value of its own timeline that does so too; or 0. */
+    uint64_t final_signal;
 } bare_stream;
 
 struct gpumem_arena {

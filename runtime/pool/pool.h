@@ -177,6 +177,9 @@ void bare_end_use(gpumem_stream *stream);
 /* Between those two: signals the stream if it has releases in that pool which no signal covers. */
 void bare_signal_releases(gpumem_stream *stream, gpumem_pool *pool, void *native);
 
+/* Makes the final signal of a live bare stream that gets no more work. */
+gpumem_status bare_end_stream(gpumem_device *device, void *native);
+
 /* ---- Arenas (arena.c, graphs.c). A hold keeps an arena's memory, and a handle is one. ---- */
 
 gpumem_status arena_create(gpumem_device *device, gpumem_arena **out);

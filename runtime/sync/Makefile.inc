@@ -1,5 +1,6 @@
 # Timelines and the device's health.
 runtime_sources += \
+	runtime/sync/bare.c \
 	runtime/sync/capture.c \
 	runtime/sync/follow.c \
 	runtime/sync/gate.c \

@@ -173,22 +173,6 @@ gpumem_status timeline_submit(timeline *submissions, uint64_t count)
     return status ? status : timeline_send_next_signal(submissions);
 }
 
-/* The default stream takes no signal while that could spoil another stream's capture. */
-void timeline_signal_bare(timeline *bare, void *native)
-{
-    const gpumem_queues *queues = bare->queues;
-    HOLD_LOCK(&bare->signal_lock);
-    if (!bare->has_queue && queues->wrap(bare->set->device, native, &bare->queue))
-        return;
-    bare->has_queue = true;
-    bool is_default = timeline_is_default_stream(bare);
-    if (is_default && (atomic_load(&bare->set->frozen_count) || timeline_asks_capturing(bare)))
-        return;
-    if (is_default && queues->attend)
-        queues->attend(bare->queue);
-    (void)timeline_send_signal(bare, atomic_fetch_add(&bare->next, 1));
-}
-
 bool timeline_begin_queue_use(timeline *timeline, uint64_t value)
 {
     ASSERT_NOT_HELD(RANK_LANE);
@@ -224,6 +208,8 @@ bool timeline_probe(timeline *timeline, uint64_t value)
         (void)timeline_poll(witness);
     if (witness != timeline && timeline_reached(witness, shown))
         raise_to(&timeline->completed, value);
+    else if (witness != timeline)
+        (void)timeline_poll(timeline); /* its own signals may cover earlier values */
     return timeline_reached(timeline, value);
 }
 

@@ -69,6 +69,10 @@ struct timeline {
     atomic_bool cannot_signal;   /* the plugin has refused to signal the whole device, for good */
     _Atomic uint64_t promised;   /* the latest value that was marked while frozen */
     _Atomic uint64_t stalled_at; /* where timeline_wait_unless_stalled last gave up */
+    /* Of a bare stream: the released bytes that it used and that no signal covers yet, and whether
+     * it was destroyed without notice, so that none ever will. */
+    _Atomic uint64_t unsignalled_bytes;
+    atomic_bool is_orphaned;
     atomic_size_t pins;
     atomic_uint queue_users;   /* calls that have the queue with the driver now */
     list link;                 /* on a list of the set */
@@ -197,10 +201,6 @@ gpumem_status timeline_mark_later(timeline *timeline, uint64_t value);
 /* Signals the application's submissions, which are over when its counter reaches `count`. */
 gpumem_status timeline_submit(timeline *submissions, uint64_t count);
 
-/* Signals all that is queued so far on a bare stream, which the caller knows to exist and not to
- * capture. A failure costs only time, since the stand-in remains. */
-void timeline_signal_bare(timeline *bare, void *native);
-
 /* Signals if need be and looks, without waiting. A failure counts as not reached. */
 bool timeline_probe(timeline *timeline, uint64_t value);
 
@@ -235,6 +235,24 @@ static inline void timeline_attend(timeline *timeline)
         !atomic_load(&timeline->closed))
         timeline->queues->attend(timeline->queue);
 }
+
+/* ---- Bare streams (bare.c) ---- */
+
+/* Signals all that is queued so far on a bare stream, which the caller knows to exist and not to
+ * capture. It returns the value, or 0 after a failure, which costs only time since the stand-in
+ * remains. */
+uint64_t timeline_signal_bare(timeline *bare, void *native);
+
+/* Notes the release of bytes that the timeline's stream used, once they are stamped. True if only
+ * the whole device can show that the use is over. It may be called under any lock. */
+bool timeline_note_release(timeline *user, uint64_t bytes);
+
+/* Whether such bytes wait for a signal. */
+bool timeline_owes_signal(timeline *bare);
+
+/* Notes that the stream was destroyed without notice, or that another takes its place. It returns
+ * the released bytes that no signal covered. */
+uint64_t timeline_set_orphaned(timeline *bare, bool is_orphaned);
 
 /* ---- Graph capture (capture.c). The caller holds a handle of the stream. ---- */
 

@@ -17,7 +17,7 @@ gpumem_buffer *adapter_allocate(gpumem_device *device, struct stream *stream, en
 void adapter_record_stream(gpumem_buffer *buffer, struct stream *stream)
 {
     if (stream->is_external) {
-        GPUMEM(gpumem_buffer_record_use_anywhere(buffer));
+        GPUMEM(gpumem_buffer_record_use_on(buffer, stream->native));
         return;
     }
     GPUMEM(stream_wrap_once(gpumem_buffer_device(buffer), stream));

@@ -296,6 +296,8 @@ static void replace_external_stream(struct queue **lane)
     world.tally->busy_destroyed += reading_is_queued((*lane)->last_reading);
     gpumem_stream_release(old->wrapped);
     old->wrapped = NULL;
+    if (below(2))
+        GPUMEM(gpumem_device_end_stream(world.device, old->native));
     DRIVER(cuStreamDestroy_v2, old->native);
     *lane = add_queue(driver_new_stream(), true);
 }

@@ -267,8 +267,10 @@ void chapter_bare(void)
         buffer = NULL;
     }
     item shared = TAKE(FIRST, now.large);
-    if (shared.buffer)
+    if (shared.buffer) {
+        (void)TRY(gpumem_buffer_record_use_on(shared.buffer, gpumem_stream_native(SECOND)));
         (void)TRY(gpumem_buffer_record_use_anywhere(shared.buffer));
+    }
     item_drop(&shared);
     (void)TRY(gpumem_device_sync(now.device));
     item_keep(TAKE(SECOND, 3 * now.large));

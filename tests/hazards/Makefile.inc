@@ -14,6 +14,7 @@ tests_api_test_api_SOURCES += \
 	$(hazard_holdings_sources) \
 	tests/hazards/bare.h \
 	tests/hazards/bare_test.c \
+	tests/hazards/endless_test.c \
 	tests/hazards/capture_test.c \
 	tests/hazards/device_test.c \
 	tests/hazards/graph.c tests/hazards/graph.h \

@@ -26,4 +26,81 @@ static inline bool are_apart(uint64_t one, uint64_t other)
     return one + SIZE <= other || other + SIZE <= one;
 }
 
+/* Each is a stream of gpumem's only so that a test can make and hold it on any backend. */
+typedef struct streams {
+    gpumem_stream *home, *reader, *taker;
+} streams;
+
+static inline streams open_streams(const rig *rig)
+{
+    if (backend_wraps_device())
+        cr_skip_test("needs native streams, and %s has none", backend_name());
+    return (streams){new_stream(rig), new_stream(rig), new_stream(rig)};
+}
+
+static inline void close_streams(streams *made)
+{
+    gpumem_stream_release(made->home);
+    gpumem_stream_release(made->reader);
+    gpumem_stream_release(made->taker);
+}
+
+/* The application's own graph, of which gpumem is told nothing. */
+static inline void make_a_graph(void)
+{
+    void *native = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    native_stream_destroy(native);
+}
+
+static inline gpumem_buffer *take_for(const rig *rig, void *native, gpumem_kind kind,
+                                      uint64_t client)
+{
+    gpumem_buffer *buffer = NULL;
+    gpumem_alloc_options options = {.struct_size = sizeof options, .kind = kind, .client = client};
+    MUST(gpumem_alloc_on(rig->device, native, SIZE, &options, &buffer));
+    return buffer;
+}
+
+/* Allocates and releases through a handle, and tells where the memory was. */
+static inline uint64_t cycle_for(const rig *rig, void *native, gpumem_kind kind, uint64_t client)
+{
+    gpumem_buffer *buffer = take_for(rig, native, kind, client);
+    uint64_t address = gpumem_buffer_address(buffer);
+    gpumem_buffer_release(buffer);
+    return address;
+}
+
+static inline size_t count_distinct(void *const *handles, size_t count)
+{
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t first = 0;
+        while (handles[first] != handles[i])
+            first++;
+        distinct += first == i;
+    }
+    return distinct;
+}
+
+static inline void need_busy_destruction(void)
+{
+    if (strcmp(backend_name(), "cuda") != 0)
+        cr_skip_test("needs CUDA, the one driver that destroys a stream before its work is over");
+    need_cuda_or_hip();
+}
+
+/* Holds a stream that gpumem keeps no handle of, so that it can be destroyed meanwhile. */
+static inline gate *hold_bare(const rig *rig, void *native)
+{
+    gpumem_stream *wrapped = NULL;
+    MUST(gpumem_stream_wrap(rig->device, native, &wrapped));
+    gate *gate = HOLD(wrapped);
+    gpumem_stream_release(wrapped);
+    return gate;
+}
+
 #endif

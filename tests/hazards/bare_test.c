@@ -3,25 +3,6 @@
 
 #include <unistd.h>
 
-/* Each is a stream of gpumem's only so that a test can make and hold it on any backend. */
-typedef struct streams {
-    gpumem_stream *home, *reader, *taker;
-} streams;
-
-static streams open_streams(const rig *rig)
-{
-    if (backend_wraps_device())
-        cr_skip_test("needs native streams, and %s has none", backend_name());
-    return (streams){new_stream(rig), new_stream(rig), new_stream(rig)};
-}
-
-static void close_streams(streams *made)
-{
-    gpumem_stream_release(made->home);
-    gpumem_stream_release(made->reader);
-    gpumem_stream_release(made->taker);
-}
-
 static bool has_fence(void)
 {
     return strcmp(backend_name(), "hip") != 0;
@@ -30,17 +11,6 @@ static bool has_fence(void)
 static uint64_t cycle_on(const rig *rig, gpumem_stream *stream)
 {
     return cycle(rig, gpumem_stream_native(stream), SIZE);
-}
-
-/* The application's own graph, of which gpumem is told nothing. */
-static void make_a_graph(void)
-{
-    void *native = native_stream_create();
-    native_context_enter(0);
-    DRIVER(begin, native, MODE_RELAXED);
-    DRIVER(destroy_executable, finish_capture(native));
-    native_context_leave(0);
-    native_stream_destroy(native);
 }
 
 HEAP_TEST(bare, freed_memory_waits_for_streams_that_never_allocated)
@@ -167,16 +137,12 @@ PLAIN_TEST(bare, options_work_and_bad_arguments_name_their_cause)
 
 PLAIN_TEST(bare, a_destroyed_streams_successor_does_not_get_its_pending_memory)
 {
-    if (strcmp(backend_name(), "cuda") != 0)
-        cr_skip_test("needs CUDA, the one driver that destroys a stream before its work is over");
+    need_busy_destruction();
     rig rig = rig_open("auto", "");
     void *native = native_stream_create();
     void *kept = take_on(&rig, native, SIZE);
     uint64_t freed = cycle(&rig, native, SIZE);
-    gpumem_stream *wrapped = NULL;
-    MUST(gpumem_stream_wrap(rig.device, native, &wrapped));
-    gate *gate = HOLD(wrapped);
-    gpumem_stream_release(wrapped);
+    gate *gate = hold_bare(&rig, native);
     native_stream_destroy(native);
 
     void *successor = native_stream_create();
@@ -191,18 +157,6 @@ PLAIN_TEST(bare, a_destroyed_streams_successor_does_not_get_its_pending_memory)
     MUST(gpumem_free_on(rig.device, successor, second));
     MUST(gpumem_device_trim(rig.device));
     rig_close(&rig);
-}
-
-static size_t count_distinct(void *const *handles, size_t count)
-{
-    size_t distinct = 0;
-    for (size_t i = 0; i < count; i++) {
-        size_t first = 0;
-        while (handles[first] != handles[i])
-            first++;
-        distinct += first == i;
-    }
-    return distinct;
 }
 
 /* Each request keeps a small result, as a server's does. Without a fence each handle keeps what was
@@ -242,23 +196,6 @@ PLAIN_TEST(bare, a_streams_chunks_do_not_grow_with_what_the_others_keep)
     for (size_t i = 0; i < COUNT(natives); i++)
         native_stream_destroy(natives[i]);
     rig_close(&rig);
-}
-
-static gpumem_buffer *take_for(const rig *rig, void *native, gpumem_kind kind, uint64_t client)
-{
-    gpumem_buffer *buffer = NULL;
-    gpumem_alloc_options options = {.struct_size = sizeof options, .kind = kind, .client = client};
-    MUST(gpumem_alloc_on(rig->device, native, SIZE, &options, &buffer));
-    return buffer;
-}
-
-/* Allocates and releases through a handle, and tells where the memory was. */
-static uint64_t cycle_for(const rig *rig, void *native, gpumem_kind kind, uint64_t client)
-{
-    gpumem_buffer *buffer = take_for(rig, native, kind, client);
-    uint64_t address = gpumem_buffer_address(buffer);
-    gpumem_buffer_release(buffer);
-    return address;
 }
 
 /* The held stream stands for a kernel that never ends, and has nothing to do with this memory. */

@@ -158,7 +158,8 @@ static void check_and_scribble(worker *self, parcel *item)
     check(self, item);
     fill_ends(self, item, 0);
     if (item->buffer)
-        SUCCEEDS(gpumem_buffer_record_use_anywhere(item->buffer));
+        SUCCEEDS(item->stamp % 2 ? gpumem_buffer_record_use_anywhere(item->buffer)
+                                 : gpumem_buffer_record_use_on(item->buffer, self->stream));
 }
 
 static void consume(worker *self, parcel *item)
@@ -247,6 +248,8 @@ static void *work(void *number)
                 capture(&self);
             if (roll(&self, 8))
                 continue;
+            if (roll(&self, 2))
+                SUCCEEDS(gpumem_device_end_stream(self.device, self.stream));
             CUDA(cuStreamDestroy_v2, self.stream);
             CUDA(cuStreamCreate, &self.stream, NON_BLOCKING);
         }

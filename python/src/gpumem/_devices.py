@@ -25,6 +25,10 @@ class Device:
 _by_selector: dict[str | None, Device] = {}
 
 
+def find_open_device(name: str) -> Device | None:
+    return _by_selector.get(name)
+
+
 def open_device(selector: str | None) -> Device:
     """Opens it through the process-wide runtime, so that all callers share its pools."""
     if selector is not None and not isinstance(selector, str):

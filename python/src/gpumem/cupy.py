@@ -12,7 +12,7 @@ import cupy
 
 from . import _core, _errors, _scopes, _tags
 from ._accounting import read_stats
-from ._devices import PINNED, STORAGE, Device, open_device
+from ._devices import PINNED, STORAGE, Device, find_open_device, open_device
 
 __all__ = ["install"]
 
@@ -255,6 +255,20 @@ _pool = MemoryPool(cupy.get_default_memory_pool())
 _pinned_pool = PinnedMemoryPool(cupy.get_default_pinned_memory_pool())
 
 
+def _end_stream(
+    stream: Any,
+    destroy: Callable[[Any], None] = _cuda.Stream.__del__,
+    is_exiting: Callable[[], bool] = sys.is_finalizing,
+) -> None:
+    """Replaces Stream.__del__, so that the next stream with this handle can take the memory over
+    without a wait for the whole device. A stream from from_external() lives on."""
+    if not is_exiting() and getattr(stream, "_foreign_stream_ref", None) is None:
+        device = find_open_device(f"{_BACKEND}:{stream.device_id}")
+        if device:
+            _core.end_stream(device.handle, stream.ptr)
+    destroy(stream)
+
+
 def install() -> None:
     """From now on CuPy takes its device and pinned memory from gpumem, and its default pools
     answer for that memory.
@@ -264,4 +278,5 @@ def install() -> None:
     """
     _cuda.set_allocator(_pool.malloc)
     _cuda.set_pinned_memory_allocator(_pinned_pool.malloc)
+    _cuda.Stream.__del__ = _end_stream
     cupy._default_memory_pool, cupy._default_pinned_memory_pool = _pool, _pinned_pool

@@ -40,7 +40,7 @@ class Streams
     void record_use(gpumem_buffer *buffer, gpumem_device *device, c10::cuda::CUDAStream stream)
     {
         if (is_external(stream))
-            return check(gpumem_buffer_record_use_anywhere(buffer));
+            return check(gpumem_buffer_record_use_on(buffer, stream.stream()));
         check(gpumem_buffer_record_use(buffer, keep_wrapped(device, stream).get()));
     }
 
