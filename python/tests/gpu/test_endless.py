@@ -16,7 +16,7 @@ persist = cupy.RawKernel("""extern "C" __global__ void persist(volatile int *fla
 flags, persistent = cupyx.zeros_pinned(2, "i4"), cupy.cuda.Stream(non_blocking=True)
 
 def run(step, after_a_graph):
-    assert step(0) == 0  # loads the kernels, which waits for the device
+    assert step(1) == 1  # loads the kernels, which waits for the device
     if after_a_graph:
         persistent.begin_capture(), persistent.end_capture()
     persist((1,), (1,), (flags.ctypes.data,), stream=persistent)
