@@ -155,8 +155,10 @@ static inline gpumem_status gpumem_vulkan_get_device(gpumem_device *device,
  * later work and the host see what they write. Command buffers must be for
  * gpumem_vulkan_stream_family. `fence` may be VK_NULL_HANDLE. A batch may wait for a timeline
  * semaphore that another stream signals later. Each batch occupies a VkQueue until it completes,
- * and other streams use the remaining queues meanwhile. A queue must remain free for the signal, or
- * that goes behind its own wait and never runs. */
+ * and other streams use the remaining queues meanwhile. If a signal would run after a wait for it
+ * on every queue, the call waits up to five seconds for that to change. Then it fails with
+ * BAD_STATE and submits none of the batches. Give binary semaphores the value 0, or one may be
+ * mistaken for a timeline. */
 static inline gpumem_status gpumem_vulkan_submit(gpumem_stream *stream, uint32_t count,
                                                  const VkSubmitInfo *submits, VkFence fence)
 {

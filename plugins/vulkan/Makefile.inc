@@ -6,6 +6,7 @@ plugin_LTLIBRARIES += plugins/gpumem-vulkan.la
 endif
 plugins_gpumem_vulkan_la_SOURCES = \
 	plugins/vulkan/batch.c \
+	plugins/vulkan/binary.c plugins/vulkan/binary.h \
 	plugins/vulkan/buffer.c \
 	plugins/vulkan/deadlock.c \
 	plugins/vulkan/device.c plugins/vulkan/device.h \

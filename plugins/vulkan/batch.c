@@ -216,21 +216,37 @@ static void drop_passed_waits(struct vulkan_device *device, struct vulkan_batch 
     }
 }
 
-/* Sends the held batch and, if there is a `closing` one, the application's in between. A refused
- * submission changes nothing, and can be tried again. */
-static gpumem_status send(struct vulkan_stream *stream, const struct vulkan_submits *submits,
-                          struct vulkan_batch *closing)
+/* Holds the queue's lock. */
+static gpumem_status send_to(struct vulkan_stream *stream, struct vulkan_queue *queue,
+                             const struct vulkan_submits *submits, struct vulkan_batch *closing,
+                             struct vulkan_delay *delay)
 {
-    struct vulkan_queue *queue = vulkan_placement_lock(stream, submits);
+    struct vulkan_record *record;
+    gpumem_status status = vulkan_deadlock_admit(stream, queue, submits, delay, &record);
+    if (status)
+        return status;
     if (queue != stream->queue && stream->submitted)
         add_wait(stream->held, (struct vulkan_wait){stream->semaphore, stream->submitted});
     stream->held->ticket = stream->submitted + 1;
     if (closing)
         closing->ticket = stream->held->ticket;
-    gpumem_status status = vulkan_submission_send(stream, queue->handle, submits, closing);
-    if (!status)
-        vulkan_deadlock_watch(stream, queue, submits);
-    vulkan_placement_unlock(stream, queue, !status);
+    status = vulkan_submission_send(stream, queue->handle, submits, closing);
+    vulkan_deadlock_settle(stream->device, record, !status);
+    return status;
+}
+
+/* Sends the held batch and, if there is a `closing` one, the application's in between. A refused
+ * submission changes nothing, and can be tried again. */
+static gpumem_status send(struct vulkan_stream *stream, const struct vulkan_submits *submits,
+                          struct vulkan_batch *closing, struct vulkan_delay *delay)
+{
+    uint32_t detours = stream->is_transfer ? 0 : stream->device->stream_queue_count;
+    gpumem_status status = VULKAN_WOULD_DEADLOCK;
+    for (uint32_t detour = 0; status == VULKAN_WOULD_DEADLOCK && detour <= detours; detour++) {
+        struct vulkan_queue *queue = vulkan_placement_lock(stream, submits, detour);
+        status = send_to(stream, queue, submits, closing, delay);
+        vulkan_placement_unlock(stream, queue, !status);
+    }
     if (status)
         return status;
     stream->submitted++;
@@ -241,9 +257,11 @@ static gpumem_status send(struct vulkan_stream *stream, const struct vulkan_subm
     return GPUMEM_OK;
 }
 
+/* A refused submission may leave an ended batch with no commands. Sending that would put an idle
+ * stream behind the wait that caused the refusal. */
 static bool has_nothing_to_do(struct vulkan_device *device, const struct vulkan_batch *batch)
 {
-    if (batch->state != VULKAN_BATCH_EMPTY)
+    if (batch->command_count)
         return false;
     for (uint32_t i = 0; i < batch->wait_count; i++) {
         uint64_t ticket = 0;
@@ -266,7 +284,8 @@ gpumem_status vulkan_batch_flush(struct vulkan_stream *stream)
         return GPUMEM_OK;
     }
     status = end(stream, stream->held);
-    return status ? status : send(stream, &(struct vulkan_submits){0}, NULL);
+    return status ? status
+                  : send(stream, &(struct vulkan_submits){0}, NULL, &(struct vulkan_delay){0});
 }
 
 /* Makes sure of a held batch, which is a new one unless the present one `fits`. */
@@ -328,7 +347,7 @@ gpumem_status vulkan_batch_wait(struct vulkan_stream *stream, struct vulkan_wait
 
 /* A value that the held batch completes must not wait for the application's work. */
 gpumem_status vulkan_batch_submit(struct vulkan_stream *stream,
-                                  const struct vulkan_submits *submits)
+                                  const struct vulkan_submits *submits, struct vulkan_delay *delay)
 {
     struct vulkan_batch *closing = NULL;
     gpumem_status status = hold(stream, !stream->held || !stream->held->value);
@@ -339,7 +358,7 @@ gpumem_status vulkan_batch_submit(struct vulkan_stream *stream,
     if (!status)
         status = end(stream, stream->held);
     if (!status)
-        status = send(stream, submits, closing);
+        status = send(stream, submits, closing, delay);
     if (status && closing)
         recycle(stream, closing);
     return status;

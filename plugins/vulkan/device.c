@@ -125,6 +125,7 @@ gpumem_status vulkan_device_create(const gpumem_services *services,
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->pages.bind_lock, NULL);
     pthread_mutex_init(&device->placement_lock, NULL);
+    pthread_mutex_init(&device->deadlock.lock, NULL);
 
     gpumem_status status = copy_queues(device, native);
     if (!status)
@@ -152,6 +153,7 @@ void vulkan_device_close(void *state)
         vulkan_buffer_destroy(device, device->fill_bytes);
     if (device->owned)
         device->instance.vkDestroyDevice(device->handle, NULL);
+    pthread_mutex_destroy(&device->deadlock.lock);
     pthread_mutex_destroy(&device->placement_lock);
     pthread_mutex_destroy(&device->pages.bind_lock);
     pthread_mutex_destroy(&device->lock);

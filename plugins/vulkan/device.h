@@ -2,6 +2,7 @@
 #ifndef VULKAN_DEVICE_H
 #define VULKAN_DEVICE_H
 
+#include "binary.h"
 #include "physical.h"
 
 #include <pthread.h>
@@ -35,7 +36,8 @@ struct vulkan_wait {
 struct vulkan_queue {
     VkQueue handle;
     pthread_mutex_t lock;
-    struct vulkan_queued_wait *oldest_wait, *newest_wait; /* under `lock`; see deadlock.c */
+    /* The device's deadlock.lock guards these. The last is where a search has got to. */
+    struct vulkan_step *oldest_step, *newest_step, *next_step;
     /* The placement lock guards the rest. placement.c explains the words. */
     uint32_t stream_count;      /* of those whose home it is */
     struct vulkan_wait blocker; /* its last blocking submission, or zeroes */
@@ -90,7 +92,13 @@ struct vulkan_device {
     uint32_t home_count; /* those past this many are spare, and serve only guests */
     /* Taken after a queue's lock. It is held over no driver call that can wait. */
     pthread_mutex_t placement_lock;
-    atomic_bool has_warned_of_deadlock;
+    struct {
+        /* Taken after a queue's lock, and held over no driver call that can wait. */
+        pthread_mutex_t lock;
+        atomic_size_t open_waits; /* may be read without the lock */
+        uint64_t records_made;
+        struct vulkan_signals signals;
+    } deadlock;                      /* see deadlock.c */
     struct vulkan_queue *bind_queue; /* NULL if none can bind */
     bool binds_share_queue;
     struct vulkan_families families;

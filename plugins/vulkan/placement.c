@@ -9,7 +9,7 @@
  * Keeping a blocking submission back until its value is signalled would need no second queue. But a
  * present or vkDeviceWaitIdle would not cover it, and Vulkan does not tell which semaphores are of
  * the timeline kind, whose value may be read. For that reason, too, a submission counts as blocking
- * until it has completed. deadlock.c warns if a signal then finds no clear queue. */
+ * until it has completed. deadlock.c turns a signal away from a queue where it could never run. */
 #include "points.h"
 
 static struct vulkan_queue *stream_queue(struct vulkan_device *device, uint32_t index)
@@ -80,8 +80,9 @@ static bool is_held_up(const struct vulkan_device *device, struct vulkan_wait wa
 static bool will_block(const struct vulkan_stream *stream, const struct vulkan_submits *submits)
 {
     /* A binary semaphore's signal is always submitted before its wait, and needs no value. */
-    if (vulkan_cursor_next(&(struct vulkan_cursor){.submits = submits}))
-        return true;
+    for (struct vulkan_cursor cursor = {.submits = submits}; vulkan_cursor_next(&cursor);)
+        if (!cursor.is_signal)
+            return true;
     for (uint32_t i = 0; i < stream->held->wait_count; i++)
         if (is_held_up(stream->device, stream->held->waits[i]))
             return true;
@@ -137,13 +138,15 @@ static struct vulkan_queue *choose(const struct vulkan_stream *stream, bool is_b
 
 /* Another thread may block the chosen queue before it is locked, so the choice is made again. */
 struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream,
-                                           const struct vulkan_submits *submits)
+                                           const struct vulkan_submits *submits, uint32_t detour)
 {
     struct vulkan_device *device = stream->device;
     for (struct vulkan_queue *locked = NULL;;) {
         pthread_mutex_lock(&device->placement_lock);
-        bool is_blocking = will_block(stream, submits);
-        struct vulkan_queue *chosen = choose(stream, is_blocking);
+        /* On a detour the stream may have to wait for its own work on a blocked queue. */
+        bool is_blocking = detour || will_block(stream, submits);
+        struct vulkan_queue *chosen =
+            detour ? candidate(stream, detour - 1) : choose(stream, is_blocking);
         bool is_settled = locked && chosen == locked;
         if (is_settled && is_blocking) {
             chosen->is_being_blocked = true;

@@ -9,7 +9,7 @@ static bool read_first(const VkSubmitInfo *batch, struct vulkan_cursor *cursor)
     const VkTimelineSemaphoreSubmitInfo *timeline = (const VkTimelineSemaphoreSubmitInfo *)link;
     if (!timeline)
         return false;
-    bool signals = cursor->of_signals;
+    bool signals = cursor->is_signal;
     const VkSemaphore *handles = signals ? batch->pSignalSemaphores : batch->pWaitSemaphores;
     const uint64_t *values =
         signals ? timeline->pSignalSemaphoreValues : timeline->pWaitSemaphoreValues;
@@ -24,7 +24,7 @@ static bool read_first(const VkSubmitInfo *batch, struct vulkan_cursor *cursor)
 
 static bool read_second(const VkSubmitInfo2KHR *batch, struct vulkan_cursor *cursor)
 {
-    bool signals = cursor->of_signals;
+    bool signals = cursor->is_signal;
     if (cursor->index >=
         (signals ? batch->signalSemaphoreInfoCount : batch->waitSemaphoreInfoCount))
         return false;
@@ -37,13 +37,16 @@ static bool read_second(const VkSubmitInfo2KHR *batch, struct vulkan_cursor *cur
 bool vulkan_cursor_next(struct vulkan_cursor *cursor)
 {
     const struct vulkan_submits *submits = cursor->submits;
-    for (; cursor->batch < submits->count; cursor->batch++, cursor->index = 0) {
+    while (cursor->batch < submits->count) {
         while (submits->second ? read_second(&submits->second[cursor->batch], cursor)
                                : read_first(&submits->first[cursor->batch], cursor)) {
             cursor->index++;
             if (cursor->point.value)
                 return true;
         }
+        cursor->batch += cursor->is_signal;
+        cursor->is_signal = !cursor->is_signal;
+        cursor->index = 0;
     }
     return false;
 }

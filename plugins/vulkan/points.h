@@ -4,20 +4,15 @@
 
 #include "stream.h"
 
-struct vulkan_point {
-    VkSemaphore handle;
-    uint64_t value;
-};
-
 struct vulkan_cursor {
     const struct vulkan_submits *submits;
-    bool of_signals;
-    uint32_t batch, index; /* both start at 0 */
+    uint32_t batch, index; /* all but `submits` start as zeroes */
+    bool is_signal;
     struct vulkan_point point;
 };
 
-/* Moves to the next point with a value, if there is one. Vulkan ignores the value that comes with a
- * binary semaphore, so a point may name one of those. */
+/* Moves to the next point with a value, if there is one: a batch's waits, and then its signals. A
+ * point may name a binary semaphore. */
 bool vulkan_cursor_next(struct vulkan_cursor *cursor);
 
 #endif

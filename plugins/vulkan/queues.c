@@ -260,10 +260,15 @@ static gpumem_status submit(struct vulkan_stream *stream, const struct vulkan_su
             return VULKAN_FAIL(services, GPUMEM_ERROR_INVALID_ARGUMENT,
                                "submits[%" PRIu32 "].sType is not VK_STRUCTURE_TYPE_SUBMIT_INFO%s",
                                i, submits->first ? "" : "_2");
-    pthread_mutex_lock(&stream->lock);
-    gpumem_status status =
-        count || submits->fence ? vulkan_batch_submit(stream, submits) : vulkan_batch_flush(stream);
-    pthread_mutex_unlock(&stream->lock);
+    /* Other threads poll this stream when they allocate, so its lock is free during a pause. */
+    struct vulkan_delay delay = {0};
+    gpumem_status status;
+    do {
+        pthread_mutex_lock(&stream->lock);
+        status = count || submits->fence ? vulkan_batch_submit(stream, submits, &delay)
+                                         : vulkan_batch_flush(stream);
+        pthread_mutex_unlock(&stream->lock);
+    } while (status == VULKAN_WOULD_DEADLOCK && !(status = vulkan_deadlock_pause(stream, &delay)));
     return status;
 }
 

@@ -82,6 +82,15 @@ struct vulkan_submits {
     VkFence fence;
 };
 
+/* Says, with no message, that a submission was kept back. It never leaves the plugin. */
+#define VULKAN_WOULD_DEADLOCK GPUMEM_ERROR_TIMEOUT
+
+/* Why and since when a call has been kept back. It starts as zeroes. */
+struct vulkan_delay {
+    struct vulkan_point signal;
+    uint64_t since_ns;
+};
+
 gpumem_status vulkan_semaphore_create(struct vulkan_device *device, struct vulkan_semaphore **out);
 void vulkan_semaphore_release(struct vulkan_device *device, struct vulkan_semaphore *semaphore);
 /* Ticket 0 is never pending. Any other is, if the driver does not answer. */
@@ -97,9 +106,10 @@ gpumem_status vulkan_batch_gather(struct vulkan_stream *stream, uint64_t bytes);
 /* Holds later work back. On success the batch has a reference of its own to the semaphore. */
 gpumem_status vulkan_batch_wait(struct vulkan_stream *stream, struct vulkan_wait wait);
 gpumem_status vulkan_batch_flush(struct vulkan_stream *stream);
-/* Submits what is held and then the application's batches, all or none. */
+/* Submits what is held and then the application's batches, all or none. Only this one can give
+ * VULKAN_WOULD_DEADLOCK. */
 gpumem_status vulkan_batch_submit(struct vulkan_stream *stream,
-                                  const struct vulkan_submits *submits);
+                                  const struct vulkan_submits *submits, struct vulkan_delay *delay);
 /* Adds the application's own work that is over when its semaphore reaches the ticket. */
 gpumem_status vulkan_batch_announce(struct vulkan_stream *submissions, uint64_t ticket);
 /* Recycles batches as far as the semaphore has got. */
@@ -131,16 +141,25 @@ void vulkan_placement_leave(struct vulkan_stream *stream);
 
 /* These two go around the submission of the held batch, and hold the stream's lock. The first
  * chooses the queue and returns it locked. `submits` are the application's that go with the batch.
- */
+ * A `detour` from 1 to stream_queue_count overrides the choice, with each queue in turn. */
 struct vulkan_queue *vulkan_placement_lock(const struct vulkan_stream *stream,
-                                           const struct vulkan_submits *submits);
+                                           const struct vulkan_submits *submits, uint32_t detour);
 void vulkan_placement_unlock(struct vulkan_stream *stream, struct vulkan_queue *queue,
                              bool was_submitted);
 
-/* deadlock.c. The first holds the stream's lock and the queue's, just after the held batch has been
- * submitted with `submits`. The second is for a device that closes. */
-void vulkan_deadlock_watch(const struct vulkan_stream *stream, struct vulkan_queue *queue,
-                           const struct vulkan_submits *submits);
+/* deadlock.c */
+
+/* These two go around the driver's call, and hold the stream's lock and the queue's. The first may
+ * give VULKAN_WOULD_DEADLOCK. The second takes its record, which is NULL if none was made. */
+struct vulkan_record;
+gpumem_status vulkan_deadlock_admit(const struct vulkan_stream *stream, struct vulkan_queue *queue,
+                                    const struct vulkan_submits *submits,
+                                    struct vulkan_delay *delay, struct vulkan_record **out);
+void vulkan_deadlock_settle(struct vulkan_device *device, struct vulkan_record *record,
+                            bool was_submitted);
+/* Holds no lock. Sleeps until the next try, or fails if the call has been kept back long enough. */
+gpumem_status vulkan_deadlock_pause(const struct vulkan_stream *stream, struct vulkan_delay *delay);
+/* For a device that closes. */
 void vulkan_deadlock_forget_all(struct vulkan_device *device, struct vulkan_queue *queue);
 
 /* queues.c: the application's side. */

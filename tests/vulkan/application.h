@@ -114,6 +114,7 @@ extern struct watch {
     _Atomic VkSemaphore stalled_semaphore; /* its value reads as 0 */
     _Atomic uint64_t sparse_refused_from;  /* the size of a sparse buffer, or 0 */
     _Atomic uint64_t sparse_address_space; /* stated in place of the driver's, unless 0 */
+    void (*_Atomic before_submit)(void);   /* the next vkQueueSubmit calls it, and clears it */
 } watch;
 
 /* For application.c: what it hands to gpumem, and the queue whose lock this thread holds. */

@@ -165,6 +165,9 @@ static VkQueue counted(VkQueue queue)
 static VkResult watch_QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *submits,
                                   VkFence fence)
 {
+    void (*before_submit)(void) = atomic_exchange(&watch.before_submit, NULL);
+    if (before_submit)
+        before_submit();
     watch.last_queue = queue;
     watch.last_submit_waited = count && submits[0].waitSemaphoreCount;
     return BETWEEN_SIGNALS(vk.QueueSubmit(counted(queue), count, submits, fence));
