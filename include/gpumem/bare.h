@@ -13,8 +13,9 @@
  * memory stays with its stream until a trim, or until the pool would otherwise run out. In both
  * cases gpumem then waits for the whole device, as cudaFree does. The same holds in a process that
  * uses two GPUs, and on a driver that has no fence which covers all streams. An allocation there
- * also waits once much freed memory was used "anywhere", or belongs to streams that were destroyed
- * without gpumem_device_end_stream. These waits have no time limit.
+ * also waits once there is much freed memory of which only the whole device can tell that its work
+ * is over: that of destroyed streams, and that of the two record_use calls below. These waits have
+ * no time limit.
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
  * the old work has finished. From then on the two may count as the same stream.
@@ -42,16 +43,19 @@ GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_str
                                          const gpumem_alloc_options *options, gpumem_buffer **out);
 
 /* As gpumem_buffer_record_use, for a bare stream of the buffer's device. The stream may be
- * destroyed before the buffer's release. gpumem learns that the use is over from a fence that it
- * queues at the first of these calls on that stream after the release, or from the whole device. */
+ * destroyed before the buffer's release, so the release queues no fence on it. The next call of
+ * this function for the stream does, and until then the memory waits for the whole device. A use on
+ * a capturing stream counts as a use on every stream. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream);
 
 /* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
 
-/* Gives notice that the stream gets no more work and is about to be destroyed. Its buffers stay
- * valid. The call is optional, and does not wait. With it, a later stream that has the same handle
- * gets this one's memory as soon as this one's work has finished, whatever other streams do. */
+/* Gives notice that the stream gets no more work and is about to be destroyed. The call is
+ * optional, and does not wait. A later stream with the same handle then takes this one's freed
+ * memory over whatever other streams are doing, if this one's work is over when it first allocates.
+ * Buffers stay valid, but a gpumem_free_on after the notice may wait for the whole device's work
+ * before the memory is reused. */
 GPUMEM_API gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_stream);
 
 /* As gpumem_device_trim for storage alone. It keeps memory that clients other than `client` have

@@ -40,7 +40,8 @@ gpumem_status malloc_on_slowly(gpumem_device *device, void *native, uint64_t siz
     return address_give(buffer, out);
 }
 
-/* As with cudaFreeAsync, the memory waits for that stream, which has to exist. */
+/* As with cudaFreeAsync, the memory waits for that stream, which has to exist. One that captures
+ * cannot be told from others with its handle, so there the memory waits for all streams. */
 static gpumem_status free_on_other_stream(gpumem_device *device, void *native, uint64_t address)
 {
     gpumem_stream_facts facts;
@@ -49,10 +50,11 @@ static gpumem_status free_on_other_stream(gpumem_device *device, void *native, u
     gpumem_status status = bare_begin_use(device, 0, native, &facts, &stream);
     if (status)
         return status;
-    if (!(status = address_take(device, address, stream->timeline, &root)))
+    timeline *user = facts.capture ? timeline_stand_in(stream->timeline) : stream->timeline;
+    if (!(status = address_take(device, address, user, &root)))
         buffer_release(root);
     if (!status && !facts.capture)
-        timeline_signal_bare(stream->timeline, native);
+        bare_signal_uses(stream, GPUMEM_KIND_STORAGE, native);
     bare_end_use(stream);
     return status;
 }
@@ -102,9 +104,12 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
     if (status ||
         (status = bare_begin_use(buffer_device(buffer), 0, native_stream, &facts, &stream)))
         return status;
-    if (!facts.capture && timeline_owes_signal(stream->timeline))
-        timeline_signal_bare(stream->timeline, native_stream);
-    status = buffer_use(buffer, stream, false);
+    if (facts.capture) {
+        status = gpumem_buffer_record_use_anywhere(buffer);
+    } else {
+        bare_signal_uses(stream, gpumem_buffer_kind(buffer), native_stream);
+        status = buffer_use(buffer, stream, false);
+    }
     bare_end_use(stream);
     return status;
 }

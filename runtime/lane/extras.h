@@ -14,6 +14,8 @@ typedef struct use {
     struct use *next;
     timeline *timeline;
     uint64_t value; /* at which it is over; a stream's use gets it at release */
+    /* If not 0, it is also over when the timeline's stand-in reaches this. */
+    uint64_t stand_in_value;
     bool ordered;   /* the stream has waited for the previous tenant */
     uint64_t start; /* the addresses that a transfer touches */
     uint64_t end;

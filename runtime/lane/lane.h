@@ -32,8 +32,10 @@ typedef struct lane_setup {
 typedef struct bare_identity {
     _Atomic uint64_t client;
     _Atomic uint64_t slot;
-    atomic_bool is_current; /* no later stream has been seen in its slot */
-    atomic_size_t users;    /* calls and arenas' lanes that need it to stay what it is */
+    atomic_bool is_current; /* it is not known to have ended */
+    /* A later stream has been seen in its slot, and could not take the record over. */
+    atomic_bool is_orphaned;
+    atomic_size_t users; /* calls and arenas' lanes that need it to stay what it is */
 } bare_identity;
 
 /* Plain data: whose lane it is. */
@@ -59,7 +61,7 @@ enum {
     SLOW_DEFERS = 1 << 4,
     SLOW_CLOSED = 1 << 5,       /* its stream, pool or arena was released */
     SLOW_HOLDS_DEVICE = 1 << 6, /* its buffers keep the device open */
-    SLOW_ORPHANED = 1 << 7,     /* its bare stream was destroyed without notice */
+    SLOW_ORPHANED = 1 << 7,     /* see bare_identity */
     NEEDS_ATTENDING = 1 << 8,   /* see timeline_attend */
     LACKS_ADDRESSES = 1 << 9,   /* its backend has none to give out */
     /* It is counted after each allocation and before each release, so that beside its stream's

@@ -39,7 +39,7 @@ bool lane_release_may_signal(const range *buffer)
 static void signal_at_once(timeline *own, const range *buffer)
 {
     KEEP_ERROR();
-    if (!timeline_has_stand_in(own) && (always_signals(buffer) || is_piece_in_use(buffer)))
+    if (!timeline_stand_in(own) && (always_signals(buffer) || is_piece_in_use(buffer)))
         timeline_probe(own, buffer->ready_at);
     for (const use *each = uses_of(buffer); each; each = each->next)
         if (each->timeline != own)
@@ -82,6 +82,8 @@ timeline *lane_stamp(range *buffer)
         each->value = each->timeline == own && buffer_is_unpooled(buffer)
                           ? buffer->ready_at
                           : timeline_now(each->timeline);
+        timeline *stand_in = timeline_stand_in(each->timeline);
+        each->stand_in_value = stand_in ? timeline_now(stand_in) : 0;
     }
     if (always_signals(buffer) ||
         ((uses_of(buffer) ? !buffer->extras->has_resource : is_piece_in_use(buffer)) &&
@@ -152,17 +154,17 @@ static bool keep_for_arena(lane *lane, range *buffer, timeline *arena_end)
     return record || !arena_end;
 }
 
-/* Tells the buffer's users of its release, and counts it as stranded if nobody can have it before
- * the host has waited for the whole device. */
+/* Counts the buffer as stranded if nobody can have it before the host has waited for the whole
+ * device. It counts once for each user, since a bare one's signal takes its own share back. */
 static void note_release(const lane *lane, const range *buffer, uint64_t size)
 {
-    bool needs_device =
-        lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) && timeline_needs_device(lane->owner.timeline);
+    uint64_t causes = 0;
     for (const use *each = uses_of(buffer); each; each = each->next)
-        needs_device |= timeline_note_release(each->timeline, size);
-    if (needs_device && !lane->owner.arena_end &&
-        timelines_unsignalled_device(lane->setup->timelines))
-        lane->setup->tally->stranded += size;
+        causes += timeline_note_release(each->timeline, size);
+    if (!causes && lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED))
+        causes = timeline_needs_device(lane->owner.timeline);
+    if (causes && !lane->owner.arena_end && timelines_unsignalled_device(lane->setup->timelines))
+        lane->setup->tally->stranded += causes * size;
 }
 
 /* A graph may name a buffer that is released while its stream is in an arena. An arena's own

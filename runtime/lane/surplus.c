@@ -10,7 +10,7 @@ uint64_t lane_kept_bytes(const lane *lane)
 
 bool lane_keeps_memory(const lane *lane)
 {
-    return lane->owner.bare && lane->owner.bare->is_current &&
+    return lane->owner.bare && !lane->owner.bare->is_orphaned &&
            !lane_is(lane, SLOW_DEFERS | SLOW_CLOSED) &&
            timelines_unsignalled_device(lane->setup->timelines);
 }

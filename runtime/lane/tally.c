@@ -258,9 +258,11 @@ void tally_forget(lane *lane)
     list_remove(&lane->entry.giver);
 }
 
-void tally_add_stranded(tally *tally, uint64_t bytes)
+void tally_unstrand(tally *tally, uint64_t bytes)
 {
-    tally->stranded += bytes;
+    uint64_t known = atomic_load(&tally->stranded);
+    while (!atomic_compare_exchange_weak(&tally->stranded, &known, excess(known, bytes)))
+        continue;
 }
 
 uint64_t tally_stranded(tally *tally, uint64_t completed)

@@ -100,7 +100,8 @@ void tally_offer(lane *lane);
 /* The lane has no buffers, and is about to be freed. */
 void tally_forget(lane *lane);
 
-void tally_add_stranded(tally *tally, uint64_t bytes);
+/* A signal now covers these bytes, so they no longer count. */
+void tally_unstrand(tally *tally, uint64_t bytes);
 
 /* The stranded bytes since the whole device was last seen at another value than `completed`. */
 uint64_t tally_stranded(tally *tally, uint64_t completed);

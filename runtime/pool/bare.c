@@ -22,11 +22,11 @@ static void assign(manager *manager, bare_stream *bare, uint64_t client,
 {
     FOR_EACH_LANE_OF (each, &bare->state)
         lane_set_flags(each, SLOW_ORPHANED, false);
-    timeline_set_orphaned(bare->state.stream.timeline, false);
     lane_lock(bare->state.storage);
     bare->identity.client = client;
     bare->identity.slot = facts->slot;
     bare->identity.is_current = true;
+    bare->identity.is_orphaned = false;
     bare->serial = facts->serial;
     bare->ended_by = bare->final_signal = 0;
     lane_unlock(bare->state.storage);
@@ -42,14 +42,24 @@ static void retire(manager *manager, bare_stream *bare)
     bare->identity.is_current = false;
     lane_unlock(bare->state.storage);
     bare->ended_by = timeline_now(timelines_device(&manager->timelines));
-    graphs_note_event();
-    if (bare->final_signal)
+}
+
+static void orphan(bare_stream *bare)
+{
+    if (atomic_exchange(&bare->identity.is_orphaned, true))
         return;
     FOR_EACH_LANE_OF (each, &bare->state)
         lane_abandon(each, SLOW_ORPHANED, false);
-    uint64_t used = timeline_set_orphaned(bare->state.stream.timeline, true);
-    if (timelines_unsignalled_device(&manager->timelines))
-        tally_add_stranded(&manager->kinds[GPUMEM_KIND_STORAGE].tally, used);
+    graphs_note_event();
+}
+
+/* The first record of that client and slot from `from` on. In a bucket, later streams come first.
+ */
+static bare_stream *next_in_slot(bare_stream *from, uint64_t client, uint64_t slot)
+{
+    while (from && (from->identity.slot != slot || from->identity.client != client))
+        from = from->next;
+    return from;
 }
 
 /* Passes the record's completed memory on. False if some has to stay. */
@@ -69,35 +79,43 @@ static bool give_all(bare_stream *bare)
  * go. The driver is asked only until one record's work is found to be running.
  *
  * A final signal needs no other stream to make progress. It says nothing of their reads, so the
- * free memory then stays in the record, as it does in the frameworks' caches for that handle. */
-static bare_stream *find_ended(manager *manager, uint64_t client, uint64_t slot)
+ * free memory then stays in the record, as it does in the frameworks' caches for that handle. Only
+ * the oldest few are asked about. */
+static bare_stream *find_ended(manager *manager, bare_stream *newest)
 {
     timeline *device = timelines_device(&manager->timelines);
+    uint64_t client = newest->identity.client;
+    uint64_t slot = newest->identity.slot;
+    size_t left = 0;
+    for (bare_stream *each = newest; each; each = next_in_slot(each->next, client, slot))
+        left += each->final_signal != 0;
     bool asks = true;
-    for (bare_stream *each = *bare_bucket(manager, slot); each; each = each->next) {
-        if (each->identity.slot != slot || each->identity.client != client)
-            continue;
-        if (each->final_signal ? timeline_probe(each->state.stream.timeline, each->final_signal)
-                               : (timeline_reached(device, each->ended_by) ||
-                                  (asks && (asks = timeline_probe(device, each->ended_by)))) &&
-                                     give_all(each))
+    for (bare_stream *each = newest; each; each = next_in_slot(each->next, client, slot))
+        if ((each->final_signal && left-- <= RECENT_LOOKS &&
+             timeline_probe(each->state.stream.timeline, each->final_signal)) ||
+            ((timeline_reached(device, each->ended_by) ||
+              (asks && (asks = timeline_probe(device, each->ended_by)))) &&
+             give_all(each)))
             return each;
-    }
     return NULL;
 }
 
+/* A buffer that names the record's timeline as a user pins it, besides the record and its lanes. */
 static bool holds_anything(bare_stream *bare)
 {
+    timeline *own = bare->state.stream.timeline;
+    size_t own_pins = 1;
     FOR_EACH_LANE_OF (each, &bare->state) {
+        own_pins += owner_of(each)->timeline == own;
         lane_figures figures = lane_look(each);
         if (figures.has_handles || (lane_keeps_memory(each) && !figures.is_empty))
             return true;
     }
-    return bare->identity.users;
+    return bare->identity.users || timeline_pins(own) > own_pins;
 }
 
 /* Frees the record for another stream, if it holds nothing. While it is not current, nobody can
- * begin to allocate through it. Its timeline is replaced, since buffers may name that as a user. */
+ * begin to allocate through it. Its timeline is replaced, since that knows the old handle. */
 static bool vacate(manager *manager, bare_stream *bare)
 {
     if (holds_anything(bare))
@@ -145,8 +163,7 @@ static gpumem_status add_record(gpumem_device *device, bare_stream **out)
     return status;
 }
 
-/* A stream that captures has no serial, but then it allocates only in an arena. It may be using an
- * earlier stream's record, whose final signal does not cover it. */
+/* A stream that captures has no serial, but then it allocates only in an arena. */
 static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
                                  const gpumem_stream_facts *facts, bare_stream **out)
 {
@@ -155,13 +172,18 @@ static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
     if (found) {
         found->serial = found->serial ? found->serial : facts->serial;
         lane_unlock(found->state.storage);
-        found->final_signal = facts->serial ? found->final_signal : 0;
         if (!facts->serial || found->serial == facts->serial)
             return GPUMEM_OK;
         retire(manager, found);
+        orphan(found);
     }
     gpumem_status status = GPUMEM_OK;
-    if ((*out = find_ended(manager, client, facts->slot)) || (*out = find_vacant(manager)))
+    bare_stream *newest = next_in_slot(*bare_bucket(manager, facts->slot), client, facts->slot);
+    *out = newest ? find_ended(manager, newest) : NULL;
+    for (bare_stream *each = *out ? NULL : newest; each;
+         each = next_in_slot(each->next, client, facts->slot))
+        orphan(each);
+    if (*out || (*out = find_vacant(manager)))
         unlink_record(manager, *out);
     else
         status = add_record(device, out);
@@ -218,11 +240,23 @@ gpumem_status bare_end_stream(gpumem_device *device, void *native)
     if (status || !facts.serial)
         return health_note(device->health, status);
     HOLD_LOCK(&manager->lock);
-    for (bare_stream *each = *bare_bucket(manager, facts.slot); each; each = each->next)
-        if (each->identity.slot == facts.slot && each->identity.is_current &&
-            each->serial == facts.serial)
-            each->final_signal = timeline_signal_bare(each->state.stream.timeline, native);
+    for (bare_stream *each = *bare_bucket(manager, facts.slot); each; each = each->next) {
+        if (each->identity.slot != facts.slot || !each->identity.is_current ||
+            each->serial != facts.serial)
+            continue;
+        bare_signal_uses(&each->state.stream, GPUMEM_KIND_STORAGE, native);
+        if ((each->final_signal = timeline_signal_bare(each->state.stream.timeline, native)))
+            retire(manager, each);
+    }
     return GPUMEM_OK;
+}
+
+void bare_signal_uses(gpumem_stream *stream, gpumem_kind kind, void *native)
+{
+    uint64_t bytes = 0;
+    if (timeline_take_unsignalled(stream->timeline, &bytes) &&
+        timeline_signal_bare(stream->timeline, native))
+        tally_unstrand(&stream->device->manager->kinds[kind].tally, bytes);
 }
 
 /* The host may not have a released buffer before its stream's work is over, and only within a call

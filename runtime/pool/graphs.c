@@ -103,7 +103,7 @@ gpumem_status graphs_hold_arena(gpumem_stream *stream, void *native, gpumem_aren
 static bool is_to_end(graph *record, trim_reach reach)
 {
     return is_gone(record) &&
-           !(record->bare && record->bare->is_current && trim_spares(reach, record->bare));
+           !(record->bare && !record->bare->is_orphaned && trim_spares(reach, record->bare));
 }
 
 static bool drop_arenas(manager *manager, trim_reach reach, bool all)

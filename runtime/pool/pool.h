@@ -177,6 +177,10 @@ void bare_end_use(gpumem_stream *stream);
 /* Between those two: signals the stream if it has releases in that pool which no signal covers. */
 void bare_signal_releases(gpumem_stream *stream, gpumem_pool *pool, void *native);
 
+/* Between those two: signals the stream if it has used released buffers that no signal covers.
+ * Those are taken to be of that kind. */
+void bare_signal_uses(gpumem_stream *stream, gpumem_kind kind, void *native);
+
 /* Makes the final signal of a live bare stream that gets no more work. */
 gpumem_status bare_end_stream(gpumem_device *device, void *native);
 

@@ -14,8 +14,6 @@ uint64_t timeline_signal_bare(timeline *bare, void *native)
         return 0;
     if (is_default && queues->attend)
         queues->attend(bare->queue);
-    /* The count is cleared first, so that it keeps every release that the signal misses. */
-    atomic_store(&bare->unsignalled_bytes, 0);
     uint64_t value = atomic_fetch_add(&bare->next, 1);
     return timeline_send_signal(bare, value) ? 0 : value;
 }
@@ -24,17 +22,16 @@ bool timeline_note_release(timeline *user, uint64_t bytes)
 {
     if (user->source != OF_BARE_STREAM)
         return user->source == OF_WHOLE_DEVICE;
+    uint64_t completed = timeline_completed(user->stand_in);
+    if (atomic_exchange(&user->unsignalled_since, completed) != completed)
+        atomic_store(&user->unsignalled_bytes, 0);
     atomic_fetch_add(&user->unsignalled_bytes, bytes);
-    return atomic_load(&user->is_orphaned);
+    return true;
 }
 
-bool timeline_owes_signal(timeline *bare)
+bool timeline_take_unsignalled(timeline *bare, uint64_t *bytes)
 {
-    return atomic_load(&bare->unsignalled_bytes);
-}
-
-uint64_t timeline_set_orphaned(timeline *bare, bool is_orphaned)
-{
-    atomic_store(&bare->is_orphaned, is_orphaned);
-    return atomic_load(&bare->unsignalled_bytes);
+    uint64_t noted = atomic_exchange(&bare->unsignalled_bytes, 0);
+    *bytes = bare->unsignalled_since == timeline_completed(bare->stand_in) ? noted : 0;
+    return noted;
 }

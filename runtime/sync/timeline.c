@@ -29,11 +29,6 @@ bool timeline_is_finished(timeline *timeline)
     return atomic_load(&timeline->closed) && timeline_reached(timeline, timeline_now(timeline));
 }
 
-bool timeline_has_stand_in(timeline *timeline)
-{
-    return timeline->stand_in;
-}
-
 bool timeline_needs_attending(const timeline *timeline)
 {
     return timeline->needs_attending;

@@ -69,10 +69,10 @@ struct timeline {
     atomic_bool cannot_signal;   /* the plugin has refused to signal the whole device, for good */
     _Atomic uint64_t promised;   /* the latest value that was marked while frozen */
     _Atomic uint64_t stalled_at; /* where timeline_wait_unless_stalled last gave up */
-    /* Of a bare stream: the released bytes that it used and that no signal covers yet, and whether
-     * it was destroyed without notice, so that none ever will. */
+    /* Of a bare stream: the released bytes that it used and that no signal covers yet, and the
+     * stand-in's completed value while they were counted. */
     _Atomic uint64_t unsignalled_bytes;
-    atomic_bool is_orphaned;
+    _Atomic uint64_t unsignalled_since;
     atomic_size_t pins;
     atomic_uint queue_users;   /* calls that have the queue with the driver now */
     list link;                 /* on a list of the set */
@@ -141,6 +141,11 @@ static inline timeline *timeline_pin(timeline *timeline)
     return timeline;
 }
 
+static inline size_t timeline_pins(timeline *timeline)
+{
+    return atomic_load(&timeline->pins);
+}
+
 /* Takes NULL too. It may be called under any lock. */
 void timeline_unpin(timeline *timeline);
 
@@ -153,8 +158,13 @@ bool timeline_is_marked(timeline *timeline, uint64_t value);
 /* Whether it is closed, and known to have run all its work. */
 bool timeline_is_finished(timeline *timeline);
 
-/* Whether the whole device's timeline stands in for it, and whether it either is or needs that. */
-bool timeline_has_stand_in(timeline *timeline);
+/* The whole device's timeline if that stands in for it, and else NULL. */
+static inline timeline *timeline_stand_in(timeline *timeline)
+{
+    return atomic_load(&timeline->stand_in);
+}
+
+/* Whether it is the whole device's timeline, or has that as its stand-in. */
 bool timeline_needs_device(timeline *timeline);
 bool timeline_needs_attending(const timeline *timeline);
 
@@ -243,16 +253,13 @@ static inline void timeline_attend(timeline *timeline)
  * remains. */
 uint64_t timeline_signal_bare(timeline *bare, void *native);
 
-/* Notes the release of bytes that the timeline's stream used, once they are stamped. True if only
- * the whole device can show that the use is over. It may be called under any lock. */
+/* Notes the release of bytes that the timeline's stream used, once they are stamped. True if, as
+ * things stand, only the whole device can show that the use is over. It takes no lock. */
 bool timeline_note_release(timeline *user, uint64_t bytes);
 
-/* Whether such bytes wait for a signal. */
-bool timeline_owes_signal(timeline *bare);
-
-/* Notes that the stream was destroyed without notice, or that another takes its place. It returns
- * the released bytes that no signal covered. */
-uint64_t timeline_set_orphaned(timeline *bare, bool is_orphaned);
+/* Whether any were noted since the last call, so that the caller should signal. `bytes` leaves out
+ * those from before the whole device was last seen to advance. */
+bool timeline_take_unsignalled(timeline *bare, uint64_t *bytes);
 
 /* ---- Graph capture (capture.c). The caller holds a handle of the stream. ---- */
 

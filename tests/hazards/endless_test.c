@@ -34,8 +34,9 @@ static void use_beside_an_endless_kernel(bool after_a_graph)
     gate *gate = HOLD(on.reader);
     for (int i = 0; i < ROUNDS; i++)
         cycle_used_on(&rig, user, SIZE);
-    LET_GO(gate);
     AT_MOST(storage(&rig).reserved_bytes, 4 * SIZE);
+    cycle(&rig, user, 8 * SIZE); /* which needs new memory, and so looks at what is stranded */
+    LET_GO(gate);
 
     gate = HOLD(on.taker);
     uint64_t used = cycle_used_on(&rig, user, SIZE);
@@ -101,6 +102,23 @@ PLAIN_TEST(bare_fake, what_streams_used_before_they_vanished_is_bounded)
     rig_close(&rig);
 }
 
+PLAIN_TEST(bare_fake, what_many_streams_use_in_turn_is_bounded)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    void *natives[200];
+    for (size_t i = 0; i < COUNT(natives); i++)
+        natives[i] = native_stream_create();
+    for (size_t i = 0; i < 5 * COUNT(natives); i++)
+        cycle_used_on(&rig, natives[i % COUNT(natives)], SIZE);
+    AT_MOST(storage(&rig).reserved_bytes, 2 * GIB);
+    for (size_t i = 0; i < COUNT(natives); i++)
+        native_stream_destroy(natives[i]);
+    rig_close(&rig);
+}
+
 /* Each request keeps a small result, and two clients allocate. The driver chooses among how many
  * handles it goes round, and each keeps what was freed on it. */
 PLAIN_TEST(bare, streams_that_end_with_notice_wait_for_no_other)
@@ -116,13 +134,16 @@ PLAIN_TEST(bare, streams_that_end_with_notice_wait_for_no_other)
             void *native = natives[made++] = native_stream_create();
             cycle(&rig, native, SIZE);
             cycle_for(&rig, native, GPUMEM_KIND_STORAGE, 1);
+            cycle_used_on(&rig, native, SIZE);
             results[i] = take_on(&rig, native, KIB);
             end_with_notice(&rig, native);
         }
+        AT_MOST(storage(&rig).reserved_bytes, (5 * count_distinct(natives, made) + 4) * SIZE);
+        cycle(&rig, NULL, 8 * SIZE); /* which needs new memory, and so looks at what is stranded */
         LET_GO(gate);
-        AT_MOST(storage(&rig).reserved_bytes, 5 * count_distinct(natives, made) * SIZE);
         for (size_t i = 0; i < ROUNDS; i++)
             MUST(gpumem_free_on(rig.device, NULL, results[i]));
+        MUST(gpumem_device_trim(rig.device));
         make_a_graph();
     }
     rig_close(&rig);
@@ -175,29 +196,6 @@ PLAIN_TEST(bare_fake, a_notice_covers_only_its_own_stream)
     rig_close(&rig);
 }
 
-/* The third stream with the handle gets the record of the first, which vanished. */
-PLAIN_TEST(bare_fake, a_vanished_streams_successor_strands_nothing)
-{
-    need_fake();
-    need_busy_destruction();
-    rig rig = rig_open("auto", "");
-    make_a_graph();
-    void *native = NULL;
-    for (int i = 0; i < 3; i++) {
-        if (native)
-            native_stream_destroy(native);
-        cycle_used_on(&rig, native = native_stream_create(), KIB);
-        MUST(gpumem_device_sync(rig.device));
-    }
-    gate *gate = HOLD(rig.stream);
-    for (int i = 0; i < ROUNDS; i++)
-        cycle_used_on(&rig, native, SIZE);
-    cycle(&rig, native, SIZE);
-    LET_GO(gate);
-    native_stream_destroy(native);
-    rig_close(&rig);
-}
-
 PLAIN_TEST(bare_fake, what_was_used_anywhere_is_bounded)
 {
     need_fake();
@@ -231,8 +229,8 @@ PLAIN_TEST(bare, a_use_on_a_capturing_stream_leaves_the_capture_valid)
     rig_close(&rig);
 }
 
-/* A stream that captures cannot be told from the ended one whose handle it has. */
-PLAIN_TEST(bare_fake, a_notice_does_not_cover_a_successor_that_was_seen_only_in_a_capture)
+/* A stream that captures cannot be told from the others that have its handle. */
+PLAIN_TEST(bare_fake, no_successors_signal_ends_a_use_that_was_announced_in_a_capture)
 {
     need_fake();
     need_busy_destruction();
@@ -243,18 +241,123 @@ PLAIN_TEST(bare_fake, a_notice_does_not_cover_a_successor_that_was_seen_only_in_
 
     native = native_stream_create();
     gate *gate = hold_bare(&rig, native);
+    void *freed = take_on(&rig, NULL, SIZE);
     native_context_enter(0);
     DRIVER(begin, native, MODE_RELAXED);
     uint64_t used = cycle_used_on(&rig, native, SIZE);
+    MUST(gpumem_free_on(rig.device, native, freed));
     DRIVER(destroy_executable, finish_capture(native));
     native_context_leave(0);
     native_stream_destroy(native);
 
     native = native_stream_create();
-    for (int i = 0; i < 8; i++)
-        CHECK(are_apart(cycle_used_on(&rig, native, SIZE), used));
+    for (int i = 0; i < 8; i++) {
+        uint64_t next = cycle_used_on(&rig, native, SIZE);
+        CHECK(are_apart(next, used) && are_apart(next, (uintptr_t)freed));
+    }
     LET_GO(gate);
     native_stream_destroy(native);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare_fake, a_notice_brings_back_what_the_stream_used)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    void *native = native_stream_create();
+    gate *gate = HOLD(rig.stream);
+    uint64_t used = cycle_used_on(&rig, native, 2 * GIB);
+    end_with_notice(&rig, native);
+    EQUAL(cycle(&rig, NULL, 2 * GIB), used);
+    cycle(&rig, NULL, 3 * GIB); /* which needs new memory, and so looks at what is stranded */
+    LET_GO(gate);
+    rig_close(&rig);
+}
+
+/* Past 256 records, one that holds nothing goes to another stream. */
+PLAIN_TEST(bare_fake, a_use_outlasts_hundreds_of_other_streams)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *natives[ROUNDS] = {native_stream_create()};
+    gpumem_buffer *buffer = take_for(&rig, NULL, GPUMEM_KIND_STORAGE, 0);
+    uint64_t used = gpumem_buffer_address(buffer);
+    MUST(gpumem_buffer_record_use_on(buffer, natives[0]));
+    for (size_t i = 1; i < ROUNDS; i++)
+        cycle(&rig, natives[i] = native_stream_create(), KIB);
+    MUST(gpumem_device_sync(rig.device));
+    gate *gate = hold_bare(&rig, natives[0]);
+    gpumem_buffer_release(buffer);
+    CHECK(are_apart(cycle(&rig, NULL, SIZE), used));
+    LET_GO(gate);
+    for (size_t i = 0; i < ROUNDS; i++)
+        native_stream_destroy(natives[i]);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare, a_wait_for_the_device_ends_a_use_that_no_signal_covers)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    uint64_t used = cycle_used_on(&rig, gpumem_stream_native(rig.stream), SIZE);
+    MUST(gpumem_device_sync(rig.device));
+    EQUAL(cycle(&rig, NULL, SIZE), used);
+    rig_close(&rig);
+}
+
+/* The second stream only writes and frees the first one's buffer, so gpumem never meets it. */
+PLAIN_TEST(bare_fake, a_notice_does_not_cover_a_later_streams_free)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    void *pointer = take_on(&rig, native, SIZE);
+    end_with_notice(&rig, native);
+    gate *gate = hold_bare(&rig, native = native_stream_create());
+    MUST(gpumem_free_on(rig.device, native, pointer));
+    end_with_notice(&rig, native);
+    CHECK(are_apart(cycle(&rig, native = native_stream_create(), SIZE), (uintptr_t)pointer));
+    LET_GO(gate);
+    native_stream_destroy(native);
+    rig_close(&rig);
+}
+
+/* The graph may name what the stream freed, and no stream has taken the handle over. */
+PLAIN_TEST(bare, after_a_graph_a_stream_that_gave_notice_keeps_its_memory)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    void *native = native_stream_create();
+    uint64_t named = cycle(&rig, native, SIZE);
+    end_with_notice(&rig, native);
+    MUST(gpumem_device_sync(rig.device));
+    CHECK(are_apart(cycle(&rig, NULL, SIZE), named));
+    rig_close(&rig);
+}
+
+/* The fake runs a stream's work only once somebody waits for it or keeps asking. */
+PLAIN_TEST(bare_fake, a_host_that_runs_far_ahead_of_its_ended_streams_takes_bounded_memory)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    fake->set_patience(1U << 30);
+    for (int i = 0; i < ROUNDS; i++) {
+        void *native = native_stream_create();
+        uint64_t address = cycle(&rig, native, SIZE);
+        native_context_enter(0);
+        kernel_copy(native, address, address + KIB, KIB);
+        native_context_leave(0);
+        end_with_notice(&rig, native);
+    }
+    AT_MOST(storage(&rig).reserved_bytes, 2 * GIB);
     rig_close(&rig);
 }
 

@@ -102,3 +102,41 @@ HEAP_TEST(green, its_streams_can_be_wrapped_or_bare)
     gpumem_stream_release(wrapped);
     native_stream_destroy(native);
 }
+
+/* The buffer is released under the green context, and the next use is announced under either. */
+HEAP_TEST(green, its_per_thread_stream_is_not_the_primary_contexts)
+{
+    CUgreenCtx green = make_green();
+    gpumem_buffer *buffers[3] = {0};
+    for (size_t i = 0; i < 2; i++)
+        MUST(gpumem_alloc_on(rig->device, NULL, SIZE, NULL, &buffers[i]));
+    uint64_t used = gpumem_buffer_address(buffers[0]);
+    push(green);
+    CUDA(cuMemsetD8Async, used, 1, SIZE, PER_THREAD_STREAM);
+    MUST(gpumem_buffer_record_use_on(buffers[0], PER_THREAD_STREAM));
+    gpumem_buffer_release(buffers[0]);
+    CUDA(cuCtxPopCurrent, &(CUcontext){NULL});
+    MUST(gpumem_buffer_record_use_on(buffers[1], PER_THREAD_STREAM));
+    push(green);
+    MUST(gpumem_buffer_record_use_on(buffers[1], PER_THREAD_STREAM));
+    CUDA(cuCtxPopCurrent, &(CUcontext){NULL});
+    MUST(gpumem_alloc_on(rig->device, NULL, SIZE, NULL, &buffers[2]));
+    CHECK(gpumem_buffer_address(buffers[2]) != used);
+    release_all(buffers + 1, 2);
+}
+
+/* Queued work keeps the fence over the device from completing, so only a stream's own cache serves.
+ */
+HEAP_TEST(green, its_per_thread_stream_keeps_its_cache_between_turns)
+{
+    CUgreenCtx green = make_green();
+    void *pointers[4] = {0};
+    for (size_t i = 0; i < COUNT(pointers); i++) {
+        i % 2 ? push(green) : native_context_enter(0);
+        MUST(gpumem_malloc_on(rig->device, PER_THREAD_STREAM, SIZE, 0, &pointers[i]));
+        CUDA(cuMemsetD8Async, (uintptr_t)pointers[i], 1, SIZE, PER_THREAD_STREAM);
+        MUST(gpumem_free_on(rig->device, PER_THREAD_STREAM, pointers[i]));
+        i % 2 ? CUDA(cuCtxPopCurrent, &(CUcontext){NULL}) : native_context_leave(0);
+    }
+    CHECK(pointers[0] != pointers[1] && pointers[2] == pointers[0] && pointers[3] == pointers[1]);
+}
