@@ -20,6 +20,8 @@
 /* A pause is this share of the time waited so far, which bounds both the delay and the tries. */
 #define PAUSE_DIVISOR 16
 #define SHORTEST_PAUSE_NS 50000
+/* A search looks at about this many steps, and then lets the submission through. */
+#define MOST_VISITS 100000
 
 enum step_kind {
     SIGNAL,
@@ -161,10 +163,11 @@ static bool has_awaited_signal(const struct vulkan_device *device,
 
 /* A signal that the step needs and the search has not passed, or NULL. */
 static const struct vulkan_step *find_needed(const struct vulkan_device *device,
-                                             const struct vulkan_step *wait)
+                                             const struct vulkan_step *wait, size_t *visits)
 {
     for (uint32_t i = 0; wait->kind != SIGNAL && i <= device->native.queue_count; i++)
-        for (const struct vulkan_step *step = device->queues[i].next_step; step; step = step->next)
+        for (const struct vulkan_step *step = device->queues[i].next_step; step;
+             step = step->next, ++*visits)
             if (step->kind == SIGNAL && is_up_to(step->point, wait->point) &&
                 step->record != wait->record &&
                 (wait->kind == OPEN_WAIT || step->record->order < wait->horizon))
@@ -173,21 +176,22 @@ static const struct vulkan_step *find_needed(const struct vulkan_device *device,
 }
 
 /* Plays the queues through as far as the record needs, and gives a signal of it that cannot be
- * reached, or NULL. The older records have no cycle among them, so a chain of needs either ends or
- * returns to this one. */
+ * reached, or NULL. The effort is bounded, since it grows as the square of the backlog. Besides,
+ * older records may seem to form a cycle, which is no fault of this one: an earlier search gave up,
+ * or a new stream's semaphore has the handle of one that an open wait names. */
 static const struct vulkan_step *find_cycle(struct vulkan_device *device,
                                             const struct vulkan_record *record)
 {
     for (uint32_t i = 0; i <= device->native.queue_count; i++)
         device->queues[i].next_step = device->queues[i].oldest_step;
-    while (record->queue->next_step) {
-        struct vulkan_queue *queue = record->queue;
-        for (const struct vulkan_step *needed; (needed = find_needed(device, queue->next_step));) {
-            queue = needed->record->queue;
-            if (queue == record->queue)
-                return needed;
-        }
-        queue->next_step = queue->next_step->next;
+    struct vulkan_queue *queue = record->queue;
+    for (size_t visits = 0; record->queue->next_step && visits < MOST_VISITS; visits++) {
+        const struct vulkan_step *needed = find_needed(device, queue->next_step, &visits);
+        if (needed && needed->record->queue == record->queue)
+            return needed->record == record ? needed : NULL;
+        if (!needed)
+            queue->next_step = queue->next_step->next;
+        queue = needed ? needed->record->queue : record->queue;
     }
     return NULL;
 }

@@ -66,9 +66,22 @@ static void use_an_image(gpumem_stream *stream, uint32_t flags)
     gpumem_buffer_release(image);
 }
 
+/* After a wait that no stream has signalled, gpumem's own next submission needs a record too. */
+static void use_an_image_between_semaphores(gpumem_stream *stream)
+{
+    VkDevice device = application_shared()->native.device;
+    VkSemaphore timeline = timeline_create(device);
+    semaphore_signal(device, timeline, 1);
+    (void)TRY(stream_await(stream, timeline, 1));
+    use_an_image(stream, 0);
+    (void)TRY(stream_signal(stream, timeline, 2));
+    VULKAN(DeviceWaitIdle, device);
+    vk.DestroySemaphore(device, timeline, NULL);
+}
+
 void chapter_resources(void)
 {
-    use_an_image(FIRST, 0);
+    use_an_image_between_semaphores(FIRST);
     use_an_image(FIRST, GPUMEM_ALLOC_DEDICATED);
     item_keep(take_vkbuffer(FIRST, 0, GPUMEM_ALLOC_ZEROED));
     item visible = take_vkbuffer(SECOND, VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT, 0);

@@ -414,6 +414,31 @@ PLAIN_TEST(deadlock, a_binary_wait_that_looks_like_a_timelines_delays_one_call_a
     expect_one_delay(true);
 }
 
+/* The binary semaphore's values make it look like a cycle, which the backlog hides from its own
+ * search. The two later searches meet that cycle, on their own queue and on the other. */
+PLAIN_TEST(deadlock, a_search_gives_up_on_a_long_backlog_and_on_a_cycle_of_older_work)
+{
+    need_queues(2);
+    scene scene = scene_open(2);
+    VkSemaphore binary = scene.binaries[0];
+    MUST(stream_signal(scene.streams[0], binary, 0));
+    for (int i = 0; i < 400; i++)
+        MUST(stream_await(scene.streams[0], scene.brake, 1));
+    gpumem_fence backlog = mark(scene.streams[0]);
+    MUST(stream_await(scene.streams[0], scene.brake, 2));
+    MUST(stream_await(scene.streams[0], binary, 1));
+    MUST(stream_signal(scene.streams[0], binary, 1));
+    semaphore_signal(DEVICE, scene.brake, 1);
+    MUST(gpumem_fence_wait(backlog, PATIENCE_NS));
+
+    MUST(stream_await(scene.streams[1], scene.timeline, 1));
+    MUST(stream_signal(scene.streams[0], scene.timeline, 1));
+    MUST(stream_await(scene.streams[0], scene.other, 1));
+    MUST(stream_signal(scene.streams[1], scene.other, 1));
+    semaphore_signal(DEVICE, scene.brake, 2);
+    scene_close(&scene);
+}
+
 PLAIN_TEST(deadlock, a_wait_that_the_driver_refused_is_forgotten)
 {
     scene scene = scene_open(1);
