@@ -45,17 +45,18 @@ GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_str
 /* As gpumem_buffer_record_use, for a bare stream of the buffer's device. The stream may be
  * destroyed before the buffer's release, so the release queues no fence on it. The next call of
  * this function for the stream does, and until then the memory waits for the whole device. A use on
- * a capturing stream counts as a use on every stream. */
+ * a capturing stream, or of memory other than storage, counts as a use on every stream. So may a
+ * use on a stream whose handle was last that of a stream which was destroyed without notice. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream);
 
 /* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
 
 /* Gives notice that the stream gets no more work and is about to be destroyed. The call is
- * optional, and does not wait. A later stream with the same handle then takes this one's freed
- * memory over whatever other streams are doing, if this one's work is over when it first allocates.
- * Buffers stay valid, but a gpumem_free_on after the notice may wait for the whole device's work
- * before the memory is reused. */
+ * optional, and does not wait. The next stream with the same handle then gets this one's freed
+ * memory even while other streams are busy, provided that this one's work is over when it first
+ * allocates. Buffers stay valid, but what gpumem_free_on frees after the notice may be reused only
+ * after the whole device's work. */
 GPUMEM_API gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_stream);
 
 /* As gpumem_device_trim for storage alone. It keeps memory that clients other than `client` have

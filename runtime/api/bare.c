@@ -12,7 +12,8 @@ gpumem_status alloc_on_slowly(gpumem_device *device, void *native, uint64_t size
     gpumem_stream_facts facts;
     gpumem_stream *stream = NULL;
     gpumem_status status = allocate_check(options->pool, size, options->flags);
-    if (status || (status = bare_begin_use(device, options->client, native, &facts, &stream)))
+    if (status ||
+        (status = bare_begin_use(device, options->client, native, false, &facts, &stream)))
         return status;
     if (visible && !facts.capture)
         bare_signal_releases(stream, options->pool, native);
@@ -47,14 +48,16 @@ static gpumem_status free_on_other_stream(gpumem_device *device, void *native, u
     gpumem_stream_facts facts;
     gpumem_stream *stream = NULL;
     range *root = NULL;
-    gpumem_status status = bare_begin_use(device, 0, native, &facts, &stream);
+    gpumem_status status = bare_begin_use(device, 0, native, false, &facts, &stream);
     if (status)
         return status;
     timeline *user = facts.capture ? timeline_stand_in(stream->timeline) : stream->timeline;
-    if (!(status = address_take(device, address, user, &root)))
+    if (!(status = address_take(device, address, user, &root))) {
+        gpumem_kind kind = gpumem_buffer_kind(root);
         buffer_release(root);
-    if (!status && !facts.capture)
-        bare_signal_uses(stream, GPUMEM_KIND_STORAGE, native);
+        if (!facts.capture)
+            bare_signal_uses(stream, kind, native);
+    }
     bare_end_use(stream);
     return status;
 }
@@ -102,12 +105,12 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
     gpumem_stream *stream = NULL;
     gpumem_status status = buffer ? buffer_check_alive(buffer) : FAIL_NULL("buffer");
     if (status ||
-        (status = bare_begin_use(buffer_device(buffer), 0, native_stream, &facts, &stream)))
+        (status = bare_begin_use(buffer_device(buffer), 0, native_stream, true, &facts, &stream)))
         return status;
-    if (facts.capture) {
+    if (!stream || facts.capture || gpumem_buffer_kind(buffer) != GPUMEM_KIND_STORAGE) {
         status = gpumem_buffer_record_use_anywhere(buffer);
     } else {
-        bare_signal_uses(stream, gpumem_buffer_kind(buffer), native_stream);
+        bare_signal_uses(stream, GPUMEM_KIND_STORAGE, native_stream);
         status = buffer_use(buffer, stream, false);
     }
     bare_end_use(stream);

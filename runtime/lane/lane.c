@@ -244,6 +244,17 @@ bool lane_begin_holding_device(lane *lane)
     return true;
 }
 
+/* What the lane counts for once its stream is gone. The lock is held. */
+static uint64_t stranded_bytes(lane *lane)
+{
+    uint64_t released = lane->pending_bytes + lane_free_bytes(lane);
+    bool holds_memory = released || lane_has_handles(lane) || !pending_is_empty(&lane->pending);
+    return holds_memory && timeline_needs_device(lane->owner.timeline) &&
+                   timelines_unsignalled_device(lane->setup->timelines)
+               ? most(released, STRANDED_A_LANE)
+               : 0;
+}
+
 void lane_abandon(lane *lane, unsigned flag, bool ends_arena)
 {
     HOLD_LANE(lane);
@@ -251,10 +262,15 @@ void lane_abandon(lane *lane, unsigned flag, bool ends_arena)
     if (ends_arena)
         lane->owner.arena_end = NULL;
     lane_note_change(lane);
-    uint64_t released = lane->pending_bytes + lane_free_bytes(lane);
-    if (timeline_needs_device(lane->owner.timeline) &&
-        timelines_unsignalled_device(lane->setup->timelines))
-        lane->setup->tally->stranded += most(released, STRANDED_A_LANE);
+    lane->setup->tally->stranded += stranded_bytes(lane);
+}
+
+void lane_take_over(lane *lane, bool is_still_counted)
+{
+    HOLD_LANE(lane);
+    if (is_still_counted && lane_is(lane, SLOW_ORPHANED))
+        tally_unstrand(lane->setup->tally, stranded_bytes(lane));
+    lane->flags &= ~(unsigned)SLOW_ORPHANED;
 }
 
 #ifdef GPUMEM_ASSERTIONS

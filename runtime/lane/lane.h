@@ -466,12 +466,16 @@ typedef struct lane_figures {
     bool is_empty; /* of holes and pending releases */
 } lane_figures;
 
-/* This and lane_abandon take the lock. */
+/* This and the next two take the lock. */
 lane_figures lane_look(lane *lane);
 
 /* Its stream is gone, or its arena. `flag` is SLOW_CLOSED or SLOW_ORPHANED. An arena's lane becomes
  * an ordinary one if `ends_arena`, for which the caller holds the pool's lock. */
 void lane_abandon(lane *lane, unsigned flag, bool ends_arena);
+
+/* A later bare stream gets the lane. Its memory is still counted as stranded unless the host has
+ * waited for the device meanwhile. */
+void lane_take_over(lane *lane, bool is_still_counted);
 
 #ifdef GPUMEM_ASSERTIONS
 /* Checks the lane's indexes and counts, and returns how many holes it has. The lock is held. */

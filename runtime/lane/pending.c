@@ -123,7 +123,8 @@ range *pending_take_all(pending *pending)
 }
 
 /* Cuts off the buffers that are done with their queue's timeline, at the fronts of a few queues.
- * Each of those queues goes to the back, so that the next call looks at others. */
+ * Each of those queues goes to the back, so that the next call looks at others. One that empties
+ * costs no look. */
 static range *take_fronts(pending *pending)
 {
     range *taken = NULL;
@@ -138,6 +139,7 @@ static range *take_fronts(pending *pending)
         for (range *each = queue->first; each && pending_awaited(pending, each) != queue->timeline;
              each = each->chain)
             last = each;
+        looks -= last == queue->last;
         if (last)
             end = cut(pending, queue, last, end);
     }

@@ -155,16 +155,18 @@ static bool keep_for_arena(lane *lane, range *buffer, timeline *arena_end)
 }
 
 /* Counts the buffer as stranded if nobody can have it before the host has waited for the whole
- * device. It counts once for each user, since a bare one's signal takes its own share back. */
+ * device. Each user that is the cause has a share, which a bare one's signal takes back. */
 static void note_release(const lane *lane, const range *buffer, uint64_t size)
 {
     uint64_t causes = 0;
     for (const use *each = uses_of(buffer); each; each = each->next)
-        causes += timeline_note_release(each->timeline, size);
-    if (!causes && lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED))
-        causes = timeline_needs_device(lane->owner.timeline);
-    if (causes && !lane->owner.arena_end && timelines_unsignalled_device(lane->setup->timelines))
-        lane->setup->tally->stranded += causes * size;
+        causes += timeline_needs_device(each->timeline);
+    for (const use *each = uses_of(buffer); causes && each; each = each->next)
+        timeline_note_release(each->timeline, (size + causes - 1) / causes);
+    if ((causes || (lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) &&
+                    timeline_needs_device(lane->owner.timeline))) &&
+        !lane->owner.arena_end && timelines_unsignalled_device(lane->setup->timelines))
+        lane->setup->tally->stranded += size;
 }
 
 /* A graph may name a buffer that is released while its stream is in an arena. An arena's own

@@ -20,8 +20,10 @@ static void unlink_record(manager *manager, bare_stream *bare)
 static void assign(manager *manager, bare_stream *bare, uint64_t client,
                    const gpumem_stream_facts *facts)
 {
+    bool is_still_counted =
+        !timeline_reached(timelines_device(&manager->timelines), bare->ended_by);
     FOR_EACH_LANE_OF (each, &bare->state)
-        lane_set_flags(each, SLOW_ORPHANED, false);
+        lane_take_over(each, is_still_counted);
     lane_lock(bare->state.storage);
     bare->identity.client = client;
     bare->identity.slot = facts->slot;
@@ -80,7 +82,7 @@ static bool give_all(bare_stream *bare)
  *
  * A final signal needs no other stream to make progress. It says nothing of their reads, so the
  * free memory then stays in the record, as it does in the frameworks' caches for that handle. Only
- * the oldest few are asked about. */
+ * the newest and the oldest few are asked about. */
 static bare_stream *find_ended(manager *manager, bare_stream *newest)
 {
     timeline *device = timelines_device(&manager->timelines);
@@ -91,7 +93,7 @@ static bare_stream *find_ended(manager *manager, bare_stream *newest)
         left += each->final_signal != 0;
     bool asks = true;
     for (bare_stream *each = newest; each; each = next_in_slot(each->next, client, slot))
-        if ((each->final_signal && left-- <= RECENT_LOOKS &&
+        if ((each->final_signal && (left-- <= RECENT_LOOKS || each == newest) &&
              timeline_probe(each->state.stream.timeline, each->final_signal)) ||
             ((timeline_reached(device, each->ended_by) ||
               (asks && (asks = timeline_probe(device, each->ended_by)))) &&
@@ -165,7 +167,8 @@ static gpumem_status add_record(gpumem_device *device, bare_stream **out)
 
 /* A stream that captures has no serial, but then it allocates only in an arena. */
 static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
-                                 const gpumem_stream_facts *facts, bare_stream **out)
+                                 const gpumem_stream_facts *facts, bool is_optional,
+                                 bare_stream **out)
 {
     manager *manager = device->manager;
     bare_stream *found = *out = bare_lock(device, client, facts->slot);
@@ -183,6 +186,8 @@ static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
     for (bare_stream *each = *out ? NULL : newest; each;
          each = next_in_slot(each->next, client, facts->slot))
         orphan(each);
+    if (!*out && is_optional && newest && !newest->final_signal)
+        return GPUMEM_OK;
     if (*out || (*out = find_vacant(manager)))
         unlink_record(manager, *out);
     else
@@ -194,7 +199,7 @@ static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
 
 /* The whole device's timeline would not cover a stream of another device. The plugin refuses to
  * wrap such a stream, which is how it is found out. */
-gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *native,
+gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *native, bool is_optional,
                              gpumem_stream_facts *facts, gpumem_stream **out)
 {
     const driver *driver = &device->driver;
@@ -216,7 +221,8 @@ gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *nativ
         return health_note(device->health, status);
     driver->queues.destroy(queue);
     HOLD_LOCK(&device->manager->lock);
-    if ((status = find_or_add(device, client, facts, &found)))
+    *out = NULL;
+    if ((status = find_or_add(device, client, facts, is_optional, &found)) || !found)
         return status;
     found->identity.users++;
     *out = &found->state.stream;
@@ -225,7 +231,8 @@ gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *nativ
 
 void bare_end_use(gpumem_stream *stream)
 {
-    ((stream_state *)stream)->bare->users--;
+    if (stream)
+        ((stream_state *)stream)->bare->users--;
 }
 
 /* Every client's record gets the signal. A stream that captures has no serial, and gets none. */

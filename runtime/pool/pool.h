@@ -169,8 +169,10 @@ void *stream_expose(gpumem_stream *stream);
 /* False if the stream captures a graph, or its device is lost and cannot be asked. */
 bool stream_is_running(gpumem_stream *stream);
 
-/* The stream that stands for a live bare stream, made if need be, until bare_end_use. */
-gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *native,
+/* The stream that stands for a live bare stream, made if need be, until bare_end_use. If that
+ * `is_optional`, it is NULL while the record of a stream that vanished from the slot is in the way.
+ * Otherwise records would gather, one for each such stream. */
+gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *native, bool is_optional,
                              gpumem_stream_facts *facts, gpumem_stream **out);
 void bare_end_use(gpumem_stream *stream);
 

@@ -18,15 +18,14 @@ uint64_t timeline_signal_bare(timeline *bare, void *native)
     return timeline_send_signal(bare, value) ? 0 : value;
 }
 
-bool timeline_note_release(timeline *user, uint64_t bytes)
+void timeline_note_release(timeline *user, uint64_t bytes)
 {
     if (user->source != OF_BARE_STREAM)
-        return user->source == OF_WHOLE_DEVICE;
+        return;
     uint64_t completed = timeline_completed(user->stand_in);
     if (atomic_exchange(&user->unsignalled_since, completed) != completed)
         atomic_store(&user->unsignalled_bytes, 0);
     atomic_fetch_add(&user->unsignalled_bytes, bytes);
-    return true;
 }
 
 bool timeline_take_unsignalled(timeline *bare, uint64_t *bytes)

@@ -253,9 +253,9 @@ static inline void timeline_attend(timeline *timeline)
  * remains. */
 uint64_t timeline_signal_bare(timeline *bare, void *native);
 
-/* Notes the release of bytes that the timeline's stream used, once they are stamped. True if, as
- * things stand, only the whole device can show that the use is over. It takes no lock. */
-bool timeline_note_release(timeline *user, uint64_t bytes);
+/* Notes the release of bytes that the timeline's stream used, if that is bare. They are stamped
+ * already. It takes no lock. */
+void timeline_note_release(timeline *user, uint64_t bytes);
 
 /* Whether any were noted since the last call, so that the caller should signal. `bytes` leaves out
  * those from before the whole device was last seen to advance. */

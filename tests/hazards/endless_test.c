@@ -276,6 +276,90 @@ PLAIN_TEST(bare_fake, a_notice_brings_back_what_the_stream_used)
     rig_close(&rig);
 }
 
+/* Hundreds of handles come round again and again, and every stream uses one lasting buffer. */
+PLAIN_TEST(bare_fake, vanished_streams_that_used_little_make_no_allocation_wait)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    gpumem_buffer *lasting = take_for(&rig, NULL, GPUMEM_KIND_STORAGE, 0);
+    void *natives[ROUNDS];
+    uint64_t host_bytes = 0;
+    gate *gate = HOLD(rig.stream);
+    for (int turn = 0; turn < 6; turn++) {
+        for (size_t i = 0; i < ROUNDS; i++)
+            MUST(gpumem_buffer_record_use_on(lasting, natives[i] = native_stream_create()));
+        for (size_t i = 0; i < ROUNDS; i++)
+            native_stream_destroy(natives[i]);
+        host_bytes = turn > 1 ? host_bytes : storage(&rig).host_bytes;
+    }
+    EQUAL(storage(&rig).host_bytes, host_bytes);
+    cycle(&rig, NULL, SIZE); /* which needs new memory, and so looks at what is stranded */
+    LET_GO(gate);
+    gpumem_buffer_release(lasting);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare_fake, a_buffer_that_many_streams_used_counts_once_and_comes_back_with_the_rest)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("paged", "");
+    make_a_graph();
+    MUST(gpumem_device_sync(rig.device)); /* which finds out that there is no fence */
+    void *natives[64];
+    gpumem_buffer *buffers[COUNT(natives) + 1];
+    for (size_t i = 0; i < COUNT(buffers); i++)
+        MUST(gpumem_alloc_on(rig.device, NULL, i ? SIZE / 2 : 2 * SIZE, NULL, &buffers[i]));
+    for (size_t i = 0; i < COUNT(natives); i++) {
+        MUST(gpumem_buffer_record_use_on(buffers[0], natives[i] = native_stream_create()));
+        MUST(gpumem_buffer_record_use_on(buffers[i + 1], natives[i]));
+    }
+    gate *gate = HOLD(rig.stream);
+    release_all(buffers, COUNT(buffers));
+    cycle(&rig, NULL, 2 * SIZE);
+    LET_GO(gate);
+    MUST(gpumem_device_sync(rig.device));
+    uint64_t reserved = storage(&rig).reserved_bytes;
+    cycle(&rig, NULL, 32 * SIZE);
+    EQUAL(storage(&rig).reserved_bytes, reserved);
+    for (size_t i = 0; i < COUNT(natives); i++)
+        native_stream_destroy(natives[i]);
+    rig_close(&rig);
+}
+
+/* Every burst has one more busy stream than the last, and the streams of the last never finish. */
+PLAIN_TEST(bare_fake, bursts_of_streams_that_end_with_notice_count_once)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    gate *endless = HOLD(rig.stream);
+    gate *gates[20];
+    for (size_t burst = 1; burst <= COUNT(gates); burst++) {
+        for (size_t i = 0; i + 1 < burst; i++)
+            LET_GO(gates[i]);
+        for (size_t i = 0; i < burst; i++) {
+            void *native = native_stream_create();
+            cycle(&rig, native, SIZE);
+            gates[i] = hold_bare(&rig, native);
+            end_with_notice(&rig, native);
+        }
+    }
+    for (int i = 0; i < ROUNDS; i++) {
+        void *native = native_stream_create();
+        cycle(&rig, native, SIZE);
+        end_with_notice(&rig, native);
+    }
+    for (size_t i = 0; i < COUNT(gates); i++)
+        LET_GO(gates[i]);
+    LET_GO(endless);
+    AT_MOST(storage(&rig).reserved_bytes, 2 * COUNT(gates) * SIZE);
+    rig_close(&rig);
+}
+
 /* Past 256 records, one that holds nothing goes to another stream. */
 PLAIN_TEST(bare_fake, a_use_outlasts_hundreds_of_other_streams)
 {
