@@ -23,14 +23,14 @@ void timeline_note_release(timeline *user, uint64_t bytes)
     if (user->source != OF_BARE_STREAM)
         return;
     uint64_t completed = timeline_completed(user->stand_in);
-    if (atomic_exchange(&user->unsignalled_since, completed) != completed)
-        atomic_store(&user->unsignalled_bytes, 0);
-    atomic_fetch_add(&user->unsignalled_bytes, bytes);
+    if (atomic_exchange(&user->reliance.unsignalled_since, completed) != completed)
+        atomic_store(&user->reliance.unsignalled_bytes, 0);
+    atomic_fetch_add(&user->reliance.unsignalled_bytes, bytes);
 }
 
 bool timeline_take_unsignalled(timeline *bare, uint64_t *bytes)
 {
-    uint64_t noted = atomic_exchange(&bare->unsignalled_bytes, 0);
-    *bytes = bare->unsignalled_since == timeline_completed(bare->stand_in) ? noted : 0;
+    uint64_t noted = atomic_exchange(&bare->reliance.unsignalled_bytes, 0);
+    *bytes = bare->reliance.unsignalled_since == timeline_completed(bare->stand_in) ? noted : 0;
     return noted;
 }

@@ -52,11 +52,11 @@ static timeline *witness_of(timeline *timeline, uint64_t *value)
     if (!stand_in || *value <= atomic_load(&timeline->signalled))
         return timeline;
     HOLD_LOCK(&timeline->signal_lock);
-    if (*value > timeline->covered) {
-        timeline->covered = atomic_fetch_add(&timeline->next, 1);
-        timeline->stand_in_value = timeline_now(stand_in);
+    if (*value > timeline->reliance.covered) {
+        timeline->reliance.covered = atomic_fetch_add(&timeline->next, 1);
+        timeline->reliance.stand_in_value = timeline_now(stand_in);
     }
-    *value = timeline->stand_in_value;
+    *value = timeline->reliance.stand_in_value;
     return stand_in;
 }
 

@@ -52,6 +52,17 @@ typedef enum timeline_source {
     OF_ARENA_END
 } timeline_source;
 
+/* What a timeline leaves to its stand-in. */
+typedef struct reliance {
+    /* Once the stand-in has reached the first, the timeline has reached the second. */
+    uint64_t stand_in_value;
+    uint64_t covered;
+    /* The released bytes that a bare stream used and that no signal of its own covers yet, and the
+     * stand-in's completed value while they were counted. These two need no lock. */
+    _Atomic uint64_t unsignalled_bytes;
+    _Atomic uint64_t unsignalled_since;
+} reliance;
+
 struct timeline {
     /* Rises before the driver is asked to signal it, so whoever has read a value queued their work
      * ahead of that signal. It stops at the final signal. */
@@ -69,10 +80,6 @@ struct timeline {
     atomic_bool cannot_signal;   /* the plugin has refused to signal the whole device, for good */
     _Atomic uint64_t promised;   /* the latest value that was marked while frozen */
     _Atomic uint64_t stalled_at; /* where timeline_wait_unless_stalled last gave up */
-    /* Of a bare stream: the released bytes that it used and that no signal covers yet, and the
-     * stand-in's completed value while they were counted. */
-    _Atomic uint64_t unsignalled_bytes;
-    _Atomic uint64_t unsignalled_since;
     atomic_size_t pins;
     atomic_uint queue_users;   /* calls that have the queue with the driver now */
     list link;                 /* on a list of the set */
@@ -82,11 +89,9 @@ struct timeline {
     timeline *_Atomic frozen_by; /* the end of the arena that its stream is in */
     bool has_queue;
     bool owes_final_signal;
-    /* The whole device's timeline, for a stream that cannot be signalled when somebody asks. Once
-     * that has reached `stand_in_value`, this one has reached `covered`. */
+    /* The whole device's timeline, for a stream that cannot be signalled when somebody asks. */
     timeline *_Atomic stand_in;
-    uint64_t stand_in_value;
-    uint64_t covered;
+    reliance reliance;
 };
 
 /* ---- Looking, which asks the driver nothing (timeline.h) ---- */

@@ -127,8 +127,8 @@ static void end_signals(timeline *timeline)
     if (!timeline->owes_final_signal)
         timeline_retire(timeline);
     if (device && (state == CAPTURING || state == MAY_BE_DESTROYED)) {
-        timeline->covered = timeline_now(timeline);
-        timeline->stand_in_value = timeline_now(device);
+        timeline->reliance.covered = timeline_now(timeline);
+        timeline->reliance.stand_in_value = timeline_now(device);
         timeline->stand_in = device;
     }
     atomic_store(&timeline->closed, true);
