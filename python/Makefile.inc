@@ -46,6 +46,7 @@ EXTRA_DIST += \
 	python/tests/gpu/test_contract.py \
 	python/tests/gpu/test_cupy.py \
 	python/tests/gpu/test_dlpack.py \
+	python/tests/gpu/test_endless.py \
 	python/tests/gpu/unchanged_training.py \
 	python/tests/offers.cpp \
 	python/tests/run.sh \

@@ -1,9 +1,6 @@
 /* Streams that have no queue: telling them apart, and waiting for all of them. */
 #include "queue.h"
 
-/* An odd factor that spreads addresses over all 64 bits, so that sums with others stay distinct. */
-#define SCATTER UINT64_C(0x9e3779b97f4a7c15)
-
 /* The driver's call that waits for the device would spoil any capture. Freeing memory waits as
  * well, which the frameworks rely on, and spoils none. Host memory can be had when the device is
  * full. */
@@ -42,28 +39,24 @@ static gpumem_status read_serial(const struct gpu_device *device, void *native, 
                                   result.call);
 }
 
-/* A slot is the address of something that lives as long as the stream does. Under a part of the
- * device, such as a green context, the two default handles name that part's own streams. */
+/* A slot is the address of something that lives as long as the stream does. */
 __attribute__((noinline)) static gpumem_status
 inspect(const struct gpu_device *device, void *native, int is_alive, gpumem_stream_facts *out)
 {
     static _Thread_local char this_thread;
     uintptr_t handle = (uintptr_t)native;
-    void *part = handle <= PER_THREAD_HANDLE && device->driver->current_part
-                     ? device->driver->current_part(device)
-                     : NULL;
     if (handle <= LEGACY_HANDLE) {
+        void *part = device->driver->current_part ? device->driver->current_part(device) : NULL;
         out->slot = part ? (uintptr_t)part : (uintptr_t)device;
         out->serial = 1;
         return part && is_alive ? read_serial(device, native, &out->serial) : GPUMEM_OK;
     }
-    out->slot =
-        handle == PER_THREAD_HANDLE ? (uintptr_t)&this_thread + (uintptr_t)part * SCATTER : handle;
+    out->slot = handle == PER_THREAD_HANDLE ? (uintptr_t)&this_thread : handle;
     if (!is_alive)
         return GPUMEM_OK;
     if (gpu_is_capturing(device, native) > 0)
         return read_capture(device, native, &out->capture);
-    if (handle != PER_THREAD_HANDLE || part)
+    if (handle != PER_THREAD_HANDLE)
         return read_serial(device, native, &out->serial);
     out->serial = gpu_thread_serial();
     return GPUMEM_OK;

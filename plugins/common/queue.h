@@ -87,7 +87,6 @@ gpumem_status gpu_queue_read(void *queue, void *destination, const gpumem_block 
 int gpu_queue_reaches(void *device, const void *memory, uint64_t size);
 int gpu_queue_is_capturing(void *queue);
 int gpu_queue_is_global(void *queue);
-void gpu_queue_attend(void *queue);
 gpumem_status gpu_queue_join(void *queue, void *other);
 gpumem_status gpu_queue_inspect(void *device, void *native, int is_alive, gpumem_stream_facts *out);
 gpumem_status gpu_queue_watch_graph(void *device, void *native, void (*gone)(void *),

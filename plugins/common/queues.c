@@ -185,43 +185,44 @@ static gpumem_status queue_identify(void *state, void *native, uint64_t *key)
     return GPUMEM_OK;
 }
 
-/* Has a default stream of the device's context and that of the thread's part of it each wait for
+/* Has the default stream of the device's context and that of the thread's part of it each wait for
  * the other. An event of either context can be recorded and waited for in the other. */
-static struct gpu_result tie_default_streams(const struct gpu_device *device, void *handle)
+static struct gpu_result tie_default_streams(const struct gpu_device *device)
 {
     const struct gpu_driver *driver = device->driver;
+    void *legacy = driver->legacy_stream;
     void *event = NULL;
     struct gpu_result result = driver->create_event(&event);
     if (result.code != 0)
         return result;
-    result = driver->record_event(event, handle);
+    result = driver->record_event(event, legacy);
     if (result.code == 0) {
         struct gpu_scope scope = gpu_enter(device);
         if (gpu_ok(&scope))
-            scope.result = driver->wait_event(handle, event);
+            scope.result = driver->wait_event(legacy, event);
         if (gpu_ok(&scope))
-            scope.result = driver->record_event(event, handle);
+            scope.result = driver->record_event(event, legacy);
         result = scope.result;
         scope.result.code = 0;
         gpu_leave_with_warning(&scope);
     }
     if (result.code == 0)
-        result = driver->wait_event(handle, event);
+        result = driver->wait_event(legacy, event);
     gpu_warn(device, driver->destroy_event(event));
     return result;
 }
 
 /* This cannot report a failure, so then the host waits, which orders the two as well. */
-void gpu_queue_attend(void *state)
+static void queue_attend(void *state)
 {
     struct gpu_queue *queue = state;
     const struct gpu_device *device = queue->device;
     if (!device->driver->current_part || !device->driver->current_part(device))
         return;
     atomic_store(&queue->detoured, true);
-    if (tie_default_streams(device, queue->stream).code == 0)
+    if (tie_default_streams(device).code == 0)
         return;
-    gpu_warn(device, device->driver->synchronize_stream(queue->stream));
+    gpu_warn(device, device->driver->synchronize_stream(device->driver->legacy_stream));
     (void)queue_finish(queue);
 }
 
@@ -254,7 +255,7 @@ static void *queue_native(void *state)
     .create_device_queue = queue_create_for_device, \
     .inspect = gpu_queue_inspect, \
     .watch_graph = gpu_queue_watch_graph, \
-    .attend = gpu_queue_attend, \
+    .attend = queue_attend, \
     .wait_gate = gpu_queue_wait_gate, \
     .open_gate = gpu_queue_open_gate
 /* clang-format on */

@@ -121,11 +121,6 @@ gpumem_status gpu_queue_signal(void *state, uint64_t value)
     struct gpu_mark *mark = NULL;
     bool idle = false;
 
-    /* The runtime attends to the legacy stream alone, but this handle too depends on the context.
-     */
-    if (queue->thread)
-        gpu_queue_attend(queue);
-
     /* An event takes microseconds to complete even on an idle stream. */
     struct gpu_scope scope = gpu_enter(queue->device);
     if (gpu_ok(&scope))

@@ -37,8 +37,11 @@ static struct fake_stream *default_stream(struct fake_context *context, bool per
     return stream;
 }
 
+/* As on an H100, a green context has no per-thread stream. */
 struct fake_stream *fake_stream_find(struct fake_context *context, uint64_t handle)
 {
+    if (handle == PER_THREAD_HANDLE && context->primary)
+        return NULL;
     if (handle <= PER_THREAD_HANDLE)
         return default_stream(context, handle == PER_THREAD_HANDLE);
     return fake_handle_find(&streams, handle);
