@@ -55,8 +55,7 @@ static void orphan(bare_stream *bare)
     graphs_note_event();
 }
 
-/* The first record of that client and slot from `from` on. In a bucket, later streams come first.
- */
+/* The client's first record for the slot from `from` on. Later streams come first. */
 static bare_stream *next_in_slot(bare_stream *from, uint64_t client, uint64_t slot)
 {
     while (from && (from->identity.slot != slot || from->identity.client != client))
