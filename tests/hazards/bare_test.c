@@ -397,6 +397,38 @@ PLAIN_TEST(bare, after_a_graph_address_space_stays_bounded)
     rig_close(&rig);
 }
 
+/* A stream that is released while it captures leaves its work to its device's timeline. That one
+ * goes when the device closes, so a sanitizer notices if the buffer's release still reads it. */
+PLAIN_TEST(two_gpus, a_buffer_outlives_the_device_of_a_user_that_was_released_in_a_capture)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    gpumem_device *other = NULL;
+    gpumem_stream *user = NULL;
+    gpumem_buffer *buffer = NULL;
+    MUST(gpumem_device_open(rig.runtime, has_fence() ? "cuda:1" : "hip:1", &other));
+    MUST(gpumem_alloc_on(other, NULL, SIZE, NULL, &buffer));
+    uint64_t address = gpumem_buffer_address(buffer);
+    void *native = native_stream_create();
+    MUST(gpumem_stream_wrap(rig.device, native, &user));
+    MUST(gpumem_buffer_record_use(buffer, user));
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    gpumem_stream_release(user);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    native_stream_destroy(native);
+    gpumem_stream_release(rig.stream);
+    gpumem_device_release(rig.device);
+
+    gpumem_buffer_release(buffer);
+    rig.device = other;
+    rig.stream = new_stream(&rig);
+    EQUAL(cycle(&rig, NULL, SIZE), address);
+    rig_close(&rig);
+}
+
 /* Its streams may read this one's memory, and no fence covers them. */
 PLAIN_TEST(two_gpus, a_bare_stream_keeps_its_memory)
 {
