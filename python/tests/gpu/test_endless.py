@@ -1,4 +1,4 @@
-"""Programs that run in bounded memory beside a persistent kernel on the frameworks' own allocators.
+"""Programs that must run in bounded memory beside a persistent kernel.
 The kernel gives up after ten seconds, which is how a wait for the whole device shows."""
 
 import pytest
