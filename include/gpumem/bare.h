@@ -18,9 +18,11 @@
  * no time limit.
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
- * the old work has finished. From then on the two may count as the same stream.
+ * the old work has finished. From then on the two may count as the same stream. The driver does not
+ * tell streams apart during a capture, so for memory that was allocated in one, the handle counts.
  *
- * These calls are UNSUPPORTED on a backend that cannot wait for all of a device's streams. */
+ * On a backend that cannot wait for all of a device's streams, these calls are UNSUPPORTED, and
+ * gpumem_device_end_stream does nothing. */
 #ifndef GPUMEM_BARE_H
 #define GPUMEM_BARE_H
 
@@ -32,7 +34,8 @@ GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_st
                                           uint64_t alignment, void **out);
 
 /* As gpumem_free. It is fastest if `native_stream` is the stream that allocated the memory, and you
- * may pass that handle even after the stream was destroyed. Any other stream must still exist. */
+ * may pass that handle even after the stream was destroyed. Any other stream must still exist. If
+ * that one is capturing, the memory waits for the whole device. */
 GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
 
 /* As gpumem_alloc_with, for a caller that wants a buffer handle or options; `options` may be NULL.
@@ -46,7 +49,8 @@ GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_str
  * destroyed before the buffer's release, so the release queues no fence on it. The next call of
  * this function for the stream does, and until then the memory waits for the whole device. A use on
  * a capturing stream, or of memory other than storage, counts as a use on every stream. So may a
- * use on a stream whose handle was last that of a stream which was destroyed without notice. */
+ * use on a stream whose handle was last that of a stream which was destroyed without notice.
+ * Leave the call out for the stream that allocated the buffer, where it only delays reuse. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream);
 
 /* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
@@ -56,7 +60,8 @@ GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer
  * optional, and does not wait. The next stream with the same handle then gets this one's freed
  * memory even while other streams are busy, provided that this one's work is over when it first
  * allocates. Buffers stay valid, but what gpumem_free_on frees after the notice may be reused only
- * after the whole device's work. */
+ * after the whole device's work. The call does nothing on a stream that is capturing, or that this
+ * device has not met. */
 GPUMEM_API gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_stream);
 
 /* As gpumem_device_trim for storage alone. It keeps memory that clients other than `client` have

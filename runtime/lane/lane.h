@@ -455,6 +455,7 @@ void lane_list_waits(lane *lane, waits *waits);
 /* Plain data: a lane's figures at one moment. */
 typedef struct lane_figures {
     uint64_t calls;
+    uint64_t releases;
     uint64_t free_bytes[BAND_COUNT];
     uint64_t parked_bytes[BAND_COUNT];
     uint64_t held_bytes; /* by buffers, and by host-visible releases that are pending */

@@ -82,10 +82,8 @@ timeline *lane_stamp(range *buffer)
         each->value = each->timeline == own && buffer_is_unpooled(buffer)
                           ? buffer->ready_at
                           : timeline_now(each->timeline);
-        /* A use does not pin the stand-in, and another device's goes when that device closes. */
         timeline *stand_in = timeline_stand_in(each->timeline);
-        bool is_ours = stand_in && timeline_is_of(each->timeline, buffer->lane->health);
-        each->stand_in_value = is_ours ? timeline_now(stand_in) : 0;
+        each->stand_in_value = stand_in ? timeline_now(stand_in) : 0;
     }
     if (always_signals(buffer) ||
         ((uses_of(buffer) ? !buffer->extras->has_resource : is_piece_in_use(buffer)) &&

@@ -16,6 +16,15 @@ static void unlink_record(manager *manager, bare_stream *bare)
     *link = bare->next;
 }
 
+/* It leaves out arenas' lanes. */
+static uint64_t count_releases(bare_stream *bare)
+{
+    uint64_t releases = 0;
+    FOR_EACH_LANE_OF (each, &bare->state)
+        releases += lane_look(each).releases;
+    return releases;
+}
+
 /* Makes an unlinked record stand for the stream. */
 static void assign(manager *manager, bare_stream *bare, uint64_t client,
                    const gpumem_stream_facts *facts)
@@ -24,6 +33,8 @@ static void assign(manager *manager, bare_stream *bare, uint64_t client,
         !timeline_reached(timelines_device(&manager->timelines), bare->ended_by);
     FOR_EACH_LANE_OF (each, &bare->state)
         lane_take_over(each, is_still_counted);
+    timeline_drop_queue(bare->state.stream.timeline);
+    bare->earlier_releases = count_releases(bare);
     lane_lock(bare->state.storage);
     bare->identity.client = client;
     bare->identity.slot = facts->slot;
@@ -101,9 +112,12 @@ static bare_stream *find_ended(manager *manager, bare_stream *newest)
     return NULL;
 }
 
-/* A buffer that names the record's timeline as a user pins it, besides the record and its lanes. */
+/* A call leaves its buffer in a lane, or pins the timeline for its use, before it stops being a
+ * user. So the users are read first. The record and its lanes pin the timeline too. */
 static bool holds_anything(bare_stream *bare)
 {
+    if (bare->identity.users)
+        return true;
     timeline *own = bare->state.stream.timeline;
     size_t own_pins = 1;
     FOR_EACH_LANE_OF (each, &bare->state) {
@@ -112,7 +126,7 @@ static bool holds_anything(bare_stream *bare)
         if (figures.has_handles || (lane_keeps_memory(each) && !figures.is_empty))
             return true;
     }
-    return bare->identity.users || timeline_pins(own) > own_pins;
+    return timeline_pins(own) > own_pins;
 }
 
 /* Frees the record for another stream, if it holds nothing. While it is not current, nobody can
@@ -164,7 +178,9 @@ static gpumem_status add_record(gpumem_device *device, bare_stream **out)
     return status;
 }
 
-/* A stream that captures has no serial, but then it allocates only in an arena. */
+/* A stream that captures has no serial, but then it allocates only in an arena. The first serial to
+ * follow may be a later stream's. So that one keeps the record only if none of the buffers that
+ * came with it has been freed meanwhile. */
 static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
                                  const gpumem_stream_facts *facts, bool is_optional,
                                  bare_stream **out)
@@ -172,8 +188,11 @@ static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
     manager *manager = device->manager;
     bare_stream *found = *out = bare_lock(device, client, facts->slot);
     if (found) {
-        found->serial = found->serial ? found->serial : facts->serial;
         lane_unlock(found->state.storage);
+        if (!found->serial && count_releases(found) == found->earlier_releases) {
+            HOLD_LANE(found->state.storage);
+            found->serial = facts->serial;
+        }
         if (!facts->serial || found->serial == facts->serial)
             return GPUMEM_OK;
         retire(manager, found);

@@ -18,6 +18,20 @@ uint64_t timeline_signal_bare(timeline *bare, void *native)
     return timeline_send_signal(bare, value) ? 0 : value;
 }
 
+void timeline_drop_queue(timeline *bare)
+{
+    KEEP_ERROR();
+    (void)timeline_poll(bare);
+    HOLD_LOCK(&bare->signal_lock);
+    if (!bare->has_queue || !timeline_reached(bare, atomic_load(&bare->signalled)))
+        return;
+    timeline_await_queue_users(bare);
+    timeline_retire(bare);
+    bare->queues->destroy(bare->queue);
+    bare->queue = NULL;
+    bare->has_queue = false;
+}
+
 void timeline_note_release(timeline *user, uint64_t bytes)
 {
     if (user->source != OF_BARE_STREAM)

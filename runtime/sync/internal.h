@@ -45,6 +45,9 @@ gpumem_status timeline_send_next_signal(timeline *timeline);
 /* Tells the plugin that the native stream must not be named again. */
 void timeline_retire(timeline *timeline);
 
+/* For a queue that is about to be destroyed, and whose signals have all been reached. */
+void timeline_await_queue_users(timeline *timeline);
+
 /* The callers of the rest hold no signal lock. */
 
 /* A closed timeline's queue is destroyed once its last value is reached and it has no users. So a
@@ -55,7 +58,7 @@ gpumem_status timeline_end_queue_use(timeline *timeline, gpumem_status status);
 /* Asks the driver how far the queue is, if any signal is outstanding. */
 gpumem_status timeline_poll(timeline *timeline);
 
-/* The last value that the timeline can be known to reach. */
+/* The last value that the timeline can be known to reach, and that anybody may ask about. */
 uint64_t timeline_last_value(timeline *timeline);
 
 /* gate.c: timeline_follow for a leader of another device, whose `value` has been signalled. */

@@ -2,16 +2,19 @@
 #include "sync/internal.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 
 void timeline_unpin(timeline *timeline)
 {
-    if (!timeline || atomic_fetch_sub(&timeline->pins, 1) != 1)
-        return;
-    ASSERT(!timeline->link.next);
-    health_unpin(timeline->health);
-    free(timeline->gate);
-    free(timeline);
+    while (timeline && atomic_fetch_sub(&timeline->pins, 1) == 1) {
+        struct timeline *stand_in = timeline->stand_in;
+        ASSERT(!timeline->link.next);
+        health_unpin(timeline->health);
+        free(timeline->gate);
+        free(timeline);
+        timeline = stand_in;
+    }
 }
 
 uint64_t timeline_number(const timeline *timeline)
@@ -181,6 +184,12 @@ gpumem_status timeline_end_queue_use(timeline *timeline, gpumem_status status)
     return health_note(timeline->health, status);
 }
 
+void timeline_await_queue_users(timeline *timeline)
+{
+    while (atomic_load(&timeline->queue_users))
+        sched_yield();
+}
+
 gpumem_status timeline_poll(timeline *timeline)
 {
     uint64_t value = 0;
@@ -213,12 +222,14 @@ bool timeline_probe(timeline *timeline, uint64_t value)
 static gpumem_status wait_for_device(timeline *timeline)
 {
     uint64_t value = atomic_fetch_add(&timeline->next, 1);
-    gpumem_status status = health_note(timeline->health, timeline->queues->finish(timeline->queue));
+    gpumem_status status = timeline_begin_queue_use(timeline, value)
+                               ? timeline->queues->finish(timeline->queue)
+                               : health_check(timeline->health);
     if (!status) {
         raise_to(&timeline->completed, value);
         raise_to(&timeline->signalled, value);
     }
-    return status;
+    return timeline_end_queue_use(timeline, status);
 }
 
 static gpumem_status wait_for(timeline *timeline, uint64_t value, uint64_t timeout_ns)

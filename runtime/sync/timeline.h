@@ -89,7 +89,7 @@ struct timeline {
     timeline *_Atomic frozen_by; /* the end of the arena that its stream is in */
     bool has_queue;
     bool owes_final_signal;
-    /* The whole device's timeline, for a stream that cannot be signalled when somebody asks. */
+    /* The whole device's timeline, pinned, for a stream that cannot be signalled on demand. */
     timeline *_Atomic stand_in;
     reliance reliance;
 };
@@ -257,6 +257,11 @@ static inline void timeline_attend(timeline *timeline)
  * capture. It returns the value, or 0 after a failure, which costs only time since the stand-in
  * remains. */
 uint64_t timeline_signal_bare(timeline *bare, void *native);
+
+/* For a stream whose work is over, when a later one takes its timeline. The queue may know more of
+ * its stream than the handle, such as whose per-thread stream that is, so the next signal wraps the
+ * handle anew. */
+void timeline_drop_queue(timeline *bare);
 
 /* Notes the release of bytes that the timeline's stream used, if that is bare. They are stamped
  * already. It takes no lock. */

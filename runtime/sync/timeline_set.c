@@ -1,7 +1,6 @@
 /* A timeline's life, from its creation to the destruction of its queue. */
 #include "sync/internal.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 enum {
@@ -34,8 +33,9 @@ static gpumem_status add(timeline_set *set, timeline_source source, void *queue,
                         .number = number,
                         .pins = 1,
                         .signal_lock = LOCK_OF_RANK(RANK_SIGNAL),
-                        .has_queue = has_queue,
-                        .stand_in = source == OF_BARE_STREAM ? timelines_device(set) : NULL};
+                        .has_queue = has_queue};
+    if (source == OF_BARE_STREAM)
+        added->stand_in = timeline_pin(timelines_device(set));
     added->needs_attending =
         source == OF_WRAPPED_STREAM && set->queues->attend && timeline_is_default_stream(added);
     if (source == OF_ARENA_END)
@@ -129,7 +129,8 @@ static void end_signals(timeline *timeline)
     if (device && (state == CAPTURING || state == MAY_BE_DESTROYED)) {
         timeline->reliance.covered = timeline_now(timeline);
         timeline->reliance.stand_in_value = timeline_now(device);
-        timeline->stand_in = device;
+        if (!timeline->stand_in)
+            timeline->stand_in = timeline_pin(device);
     }
     atomic_store(&timeline->closed, true);
 }
@@ -149,11 +150,13 @@ void timeline_close(timeline *timeline)
     list_put_before(set->closed.next, &timeline->link);
 }
 
+/* A stand-in may never advance, so it is not awaited for a timeline that only the set pins. */
 uint64_t timeline_last_value(timeline *timeline)
 {
     HOLD_LOCK(&timeline->signal_lock);
-    return timeline_is_retired(timeline) && !timeline->stand_in ? atomic_load(&timeline->signalled)
-                                                                : timeline_now(timeline);
+    return timeline_is_retired(timeline) && (!timeline->stand_in || timeline_pins(timeline) == 1)
+               ? atomic_load(&timeline->signalled)
+               : timeline_now(timeline);
 }
 
 bool timeline_finish(timeline *timeline)
@@ -176,8 +179,7 @@ bool timeline_finish(timeline *timeline)
  * device's closing, another device's thread may still be on its way out of a call on the queue. */
 static void destroy_queue(timeline *timeline)
 {
-    while (atomic_load(&timeline->queue_users))
-        sched_yield();
+    timeline_await_queue_users(timeline);
     lock_release(lock_take(&timeline->signal_lock));
     if (timeline->has_queue)
         timeline->queues->destroy(timeline->queue);

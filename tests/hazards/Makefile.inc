@@ -15,6 +15,7 @@ tests_api_test_api_SOURCES += \
 	tests/hazards/bare.h \
 	tests/hazards/bare_test.c \
 	tests/hazards/endless_test.c \
+	tests/hazards/successor_test.c \
 	tests/hazards/capture_test.c \
 	tests/hazards/device_test.c \
 	tests/hazards/graph.c tests/hazards/graph.h \

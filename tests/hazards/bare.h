@@ -74,6 +74,12 @@ static inline uint64_t cycle_for(const rig *rig, void *native, gpumem_kind kind,
     return address;
 }
 
+static inline void end_with_notice(const rig *rig, void *native)
+{
+    MUST(gpumem_device_end_stream(rig->device, native));
+    native_stream_destroy(native);
+}
+
 static inline size_t count_distinct(void *const *handles, size_t count)
 {
     size_t distinct = 0;

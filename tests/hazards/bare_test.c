@@ -1,6 +1,7 @@
 /* Hazards 27 and 28: allocating on streams that gpumem has not wrapped. */
 #include "hazards/bare.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 static bool has_fence(void)
@@ -397,28 +398,37 @@ PLAIN_TEST(bare, after_a_graph_address_space_stays_bounded)
     rig_close(&rig);
 }
 
-/* A stream that is released while it captures leaves its work to its device's timeline. That one
- * goes when the device closes, so a sanitizer notices if the buffer's release still reads it. */
-PLAIN_TEST(two_gpus, a_buffer_outlives_the_device_of_a_user_that_was_released_in_a_capture)
+/* A stream that is released while it captures leaves its work to its device's timeline. This gives
+ * a second device's buffer that such a stream has used, and holds that stream if `gate` is set. */
+static gpumem_buffer *use_from_a_capture(const rig *rig, gpumem_device **other, gate **gate)
 {
-    need_fake();
-    need_cuda_or_hip();
-    rig rig = rig_open("auto", "");
-    gpumem_device *other = NULL;
     gpumem_stream *user = NULL;
     gpumem_buffer *buffer = NULL;
-    MUST(gpumem_device_open(rig.runtime, has_fence() ? "cuda:1" : "hip:1", &other));
-    MUST(gpumem_alloc_on(other, NULL, SIZE, NULL, &buffer));
-    uint64_t address = gpumem_buffer_address(buffer);
+    MUST(gpumem_device_open(rig->runtime, has_fence() ? "cuda:1" : "hip:1", other));
+    MUST(gpumem_alloc_on(*other, NULL, SIZE, NULL, &buffer));
     void *native = native_stream_create();
-    MUST(gpumem_stream_wrap(rig.device, native, &user));
+    MUST(gpumem_stream_wrap(rig->device, native, &user));
     MUST(gpumem_buffer_record_use(buffer, user));
+    if (gate)
+        *gate = HOLD(user);
     native_context_enter(0);
     DRIVER(begin, native, MODE_RELAXED);
     gpumem_stream_release(user);
     DRIVER(destroy_executable, finish_capture(native));
     native_context_leave(0);
     native_stream_destroy(native);
+    return buffer;
+}
+
+/* In this test and the next, a sanitizer notices if the closed device is still read. */
+PLAIN_TEST(two_gpus, a_buffer_outlives_the_device_of_a_user_that_was_released_in_a_capture)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    gpumem_device *other = NULL;
+    gpumem_buffer *buffer = use_from_a_capture(&rig, &other, NULL);
+    uint64_t address = gpumem_buffer_address(buffer);
     gpumem_stream_release(rig.stream);
     gpumem_device_release(rig.device);
 
@@ -427,6 +437,46 @@ PLAIN_TEST(two_gpus, a_buffer_outlives_the_device_of_a_user_that_was_released_in
     rig.stream = new_stream(&rig);
     EQUAL(cycle(&rig, NULL, SIZE), address);
     rig_close(&rig);
+}
+
+static void *trim_device(void *device)
+{
+    MUST(gpumem_device_trim(device));
+    return NULL;
+}
+
+static void *let_two_waiters_go(void *gate)
+{
+    while (fake->waiters() < 2)
+        usleep(100);
+    LET_GO(gate);
+    return NULL;
+}
+
+PLAIN_TEST(two_gpus, a_device_may_close_while_the_others_trim_waits_for_it)
+{
+    need_fake();
+    need_busy_destruction();
+    for (int i = 0; i < 300; i++) {
+        rig rig = rig_open("auto", "");
+        gpumem_device *other = NULL;
+        gate *gate = NULL;
+        pthread_t trimmer;
+        pthread_t opener;
+        gpumem_buffer_release(use_from_a_capture(&rig, &other, &gate));
+        CHECK(pthread_create(&trimmer, NULL, trim_device, other) == 0);
+        while (!fake->waiters())
+            usleep(100);
+        CHECK(pthread_create(&opener, NULL, let_two_waiters_go, gate) == 0);
+        gpumem_stream_release(rig.stream);
+        gpumem_device_release(rig.device);
+        pthread_join(opener, NULL);
+        pthread_join(trimmer, NULL);
+        rig.device = other;
+        rig.stream = new_stream(&rig);
+        EQUAL(storage(&rig).reserved_bytes, 0);
+        rig_close(&rig);
+    }
 }
 
 /* Its streams may read this one's memory, and no fence covers them. */

@@ -18,12 +18,6 @@ static uint64_t cycle_used_on(const rig *rig, void *user, uint64_t size)
     return address;
 }
 
-static void end_with_notice(const rig *rig, void *native)
-{
-    MUST(gpumem_device_end_stream(rig->device, native));
-    native_stream_destroy(native);
-}
-
 static void use_beside_an_endless_kernel(bool after_a_graph)
 {
     rig rig = rig_open("auto", "");

@@ -1,0 +1,111 @@
+/* Hazards 28 and 34: what a bare stream finds in a record that earlier streams have had. */
+#include "hazards/bare.h"
+
+#include <pthread.h>
+
+/* gpumem first meets the stream while it captures, when the driver does not tell which it is. */
+static void *begin_with_a_capture(const rig *rig)
+{
+    void *native = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    cycle(rig, native, KIB);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    return native;
+}
+
+/* Three streams have one handle. The second frees the first one's buffer. */
+PLAIN_TEST(bare_fake, a_stream_that_only_captured_is_not_taken_for_the_next)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    for (int gives_notice = 0; gives_notice < 2; gives_notice++) {
+        void *native = native_stream_create();
+        void *pointer = take_on(&rig, native, SIZE);
+        end_with_notice(&rig, native);
+        native = begin_with_a_capture(&rig);
+        gate *gate = hold_bare(&rig, native);
+        MUST(gpumem_free_on(rig.device, native, pointer));
+        gives_notice ? end_with_notice(&rig, native) : native_stream_destroy(native);
+        native = native_stream_create();
+        CHECK(are_apart(cycle(&rig, native, SIZE), (uintptr_t)pointer));
+        LET_GO(gate);
+        end_with_notice(&rig, native);
+    }
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare_fake, streams_that_capture_first_pass_their_memory_on)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    uint64_t first = 0;
+    for (int i = 0; i < 8; i++) {
+        void *native = begin_with_a_capture(&rig);
+        uint64_t address = cycle(&rig, native, SIZE);
+        first = first ? first : address;
+        EQUAL(address, first);
+        end_with_notice(&rig, native);
+    }
+    rig_close(&rig);
+}
+
+/* Past 256 records each new stream takes an empty one, and nothing here waits for the device. */
+PLAIN_TEST(bare_fake, streams_that_only_free_leave_no_events_behind)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    make_a_graph();
+    void *natives[3000];
+    for (size_t i = 0; i < COUNT(natives); i++) {
+        void *pointer = take_on(&rig, NULL, 64 * KIB);
+        natives[i] = native_stream_create();
+        native_context_enter(0);
+        kernel_copy(natives[i], (uintptr_t)pointer, (uintptr_t)pointer + KIB, KIB);
+        native_context_leave(0);
+        MUST(gpumem_free_on(rig.device, natives[i], pointer));
+        fake->run();
+    }
+    AT_MOST(fake->usage(0).events, COUNT(natives) / 3);
+    for (size_t i = 0; i < COUNT(natives); i++)
+        native_stream_destroy(natives[i]);
+    rig_close(&rig);
+}
+
+static void *work_on_own_default_stream(void *argument)
+{
+    const rig *rig = argument;
+    uint64_t address = cycle(rig, PER_THREAD_STREAM, SIZE);
+    MUST(gpumem_device_end_stream(rig->device, PER_THREAD_STREAM));
+    native_context_enter(0);
+    kernel_copy(PER_THREAD_STREAM, address, address + KIB, KIB);
+    DRIVER(sync_stream, PER_THREAD_STREAM);
+    native_context_leave(0);
+    return NULL;
+}
+
+/* A thread mostly gets the slot of one that has ended. A signal for that one's stream would go on
+ * the legacy stream, which waits for every blocking stream and holds up every per-thread one. */
+PLAIN_TEST(bare_fake, a_new_threads_default_stream_waits_for_no_other)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *blocking = NULL;
+    native_context_enter(0);
+    DRIVER(create_stream, &blocking, 0);
+    native_context_leave(0);
+    gate *gate = hold_bare(&rig, blocking);
+    for (int i = 0; i < 8; i++) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, work_on_own_default_stream, &rig) == 0);
+        pthread_join(thread, NULL);
+    }
+    LET_GO(gate);
+    native_stream_destroy(blocking);
+    rig_close(&rig);
+}
