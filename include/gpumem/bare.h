@@ -19,7 +19,8 @@
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
  * the old work has finished. From then on the two may count as the same stream. The driver does not
- * tell streams apart during a capture, so for memory that was allocated in one, the handle counts.
+ * tell streams apart during a capture, so for memory that was allocated in one, streams with the
+ * same handle may count as the same stream at once.
  *
  * On a backend that cannot wait for all of a device's streams, these calls are UNSUPPORTED, and
  * gpumem_device_end_stream does nothing. */
@@ -35,7 +36,7 @@ GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_st
 
 /* As gpumem_free. It is fastest if `native_stream` is the stream that allocated the memory, and you
  * may pass that handle even after the stream was destroyed. Any other stream must still exist. If
- * that one is capturing, the memory waits for the whole device. */
+ * that one is capturing, the memory is reused only after the whole device's work. */
 GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
 
 /* As gpumem_alloc_with, for a caller that wants a buffer handle or options; `options` may be NULL.
@@ -60,8 +61,8 @@ GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer
  * optional, and does not wait. The next stream with the same handle then gets this one's freed
  * memory even while other streams are busy, provided that this one's work is over when it first
  * allocates. Buffers stay valid, but what gpumem_free_on frees after the notice may be reused only
- * after the whole device's work. The call does nothing on a stream that is capturing, or that this
- * device has not met. */
+ * after the whole device's work. The call does nothing on a stream that is capturing, or that has
+ * not allocated or used this device's memory outside a capture. */
 GPUMEM_API gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_stream);
 
 /* As gpumem_device_trim for storage alone. It keeps memory that clients other than `client` have

@@ -218,7 +218,6 @@ lane_figures lane_look(lane *lane)
     HOLD_LANE(lane);
     const range *oldest = pending_oldest(&lane->pending);
     lane_figures figures = {.calls = lane->allocations + lane->releases,
-                            .releases = lane->releases,
                             .held_bytes = lane->padded_bytes + lane->pending_bytes,
                             .highest = most(lane->entry.highest_live, lane->highest_live),
                             .recent_use = lane->entry.recent_use,

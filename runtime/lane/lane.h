@@ -32,7 +32,8 @@ typedef struct lane_setup {
 typedef struct bare_identity {
     _Atomic uint64_t client;
     _Atomic uint64_t slot;
-    atomic_bool is_current; /* it is not known to have ended */
+    _Atomic uint64_t serial; /* 0 while its stream has been seen only in a capture */
+    atomic_bool is_current;  /* it is not known to have ended */
     /* A later stream has been seen in its slot, and could not take the record over. */
     atomic_bool is_orphaned;
     atomic_size_t users; /* calls and arenas' lanes that need it to stay what it is */
@@ -455,7 +456,6 @@ void lane_list_waits(lane *lane, waits *waits);
 /* Plain data: a lane's figures at one moment. */
 typedef struct lane_figures {
     uint64_t calls;
-    uint64_t releases;
     uint64_t free_bytes[BAND_COUNT];
     uint64_t parked_bytes[BAND_COUNT];
     uint64_t held_bytes; /* by buffers, and by host-visible releases that are pending */

@@ -139,7 +139,8 @@ gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *us
 }
 
 /* The handle of the allocation's stream may name a later stream by now, whose work on the buffer
- * only the whole device's timeline covers. */
+ * only the whole device's timeline covers. That also goes for a stream without a serial, which a
+ * later one could be taken for; but a capture must be able to reuse its own memory. */
 gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint64_t slot,
                                    range **out)
 {
@@ -150,7 +151,7 @@ gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint
     const bare_identity *bare = owner_of(root->lane)->bare;
     if (bare && bare->slot == slot)
         return finish_taking(
-            root, bare->is_current
+            root, bare->is_current && (bare->serial || owner_of(root->lane)->arena_end)
                       ? GPUMEM_OK
                       : buffer_note_use(root, timelines_device(&device->manager->timelines), NULL,
                                         &(use *){NULL}));

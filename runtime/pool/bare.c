@@ -16,15 +16,6 @@ static void unlink_record(manager *manager, bare_stream *bare)
     *link = bare->next;
 }
 
-/* It leaves out arenas' lanes. */
-static uint64_t count_releases(bare_stream *bare)
-{
-    uint64_t releases = 0;
-    FOR_EACH_LANE_OF (each, &bare->state)
-        releases += lane_look(each).releases;
-    return releases;
-}
-
 /* Makes an unlinked record stand for the stream. */
 static void assign(manager *manager, bare_stream *bare, uint64_t client,
                    const gpumem_stream_facts *facts)
@@ -34,13 +25,12 @@ static void assign(manager *manager, bare_stream *bare, uint64_t client,
     FOR_EACH_LANE_OF (each, &bare->state)
         lane_take_over(each, is_still_counted);
     timeline_drop_queue(bare->state.stream.timeline);
-    bare->earlier_releases = count_releases(bare);
     lane_lock(bare->state.storage);
     bare->identity.client = client;
     bare->identity.slot = facts->slot;
     bare->identity.is_current = true;
     bare->identity.is_orphaned = false;
-    bare->serial = facts->serial;
+    bare->identity.serial = facts->serial;
     bare->ended_by = bare->final_signal = 0;
     lane_unlock(bare->state.storage);
     bare->next = *bare_bucket(manager, facts->slot);
@@ -178,9 +168,8 @@ static gpumem_status add_record(gpumem_device *device, bare_stream **out)
     return status;
 }
 
-/* A stream that captures has no serial, but then it allocates only in an arena. The first serial to
- * follow may be a later stream's. So that one keeps the record only if none of the buffers that
- * came with it has been freed meanwhile. */
+/* A stream that captures has no serial, but then it allocates only in an arena. The record takes
+ * the first serial that follows, which may be a later stream's. */
 static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
                                  const gpumem_stream_facts *facts, bool is_optional,
                                  bare_stream **out)
@@ -188,12 +177,10 @@ static gpumem_status find_or_add(gpumem_device *device, uint64_t client,
     manager *manager = device->manager;
     bare_stream *found = *out = bare_lock(device, client, facts->slot);
     if (found) {
+        if (!found->identity.serial)
+            found->identity.serial = facts->serial;
         lane_unlock(found->state.storage);
-        if (!found->serial && count_releases(found) == found->earlier_releases) {
-            HOLD_LANE(found->state.storage);
-            found->serial = facts->serial;
-        }
-        if (!facts->serial || found->serial == facts->serial)
+        if (!facts->serial || found->identity.serial == facts->serial)
             return GPUMEM_OK;
         retire(manager, found);
         orphan(found);
@@ -227,7 +214,7 @@ gpumem_status bare_begin_use(gpumem_device *device, uint64_t client, void *nativ
         return health_note(device->health, status);
     bare_stream *found = bare_lock(device, client, facts->slot);
     if (found) {
-        bool is_known = found->serial == facts->serial;
+        bool is_known = found->identity.serial == facts->serial;
         found->identity.users += is_known;
         lane_unlock(found->state.storage);
         *out = &found->state.stream;
@@ -267,7 +254,7 @@ gpumem_status bare_end_stream(gpumem_device *device, void *native)
     HOLD_LOCK(&manager->lock);
     for (bare_stream *each = *bare_bucket(manager, facts.slot); each; each = each->next) {
         if (each->identity.slot != facts.slot || !each->identity.is_current ||
-            each->serial != facts.serial)
+            each->identity.serial != facts.serial)
             continue;
         bare_signal_uses(&each->state.stream, GPUMEM_KIND_STORAGE, native);
         if ((each->final_signal = timeline_signal_bare(each->state.stream.timeline, native)))

@@ -119,8 +119,6 @@ typedef struct bare_stream {
     stream_state state;
     bare_identity identity;
     struct bare_stream *_Atomic next; /* in its bucket */
-    uint64_t serial;
-    uint64_t earlier_releases; /* in its lanes, when it came to stand for this stream */
     /* Once it is no longer current, a value of the whole device's timeline that covers its work. */
     uint64_t ended_by;
     /* If its owner gave notice of its end, a value of its own timeline that does so too; or 0. */

@@ -175,7 +175,7 @@ ALWAYS_INLINE lane *warm_lock_bare(gpumem_device *device, uint64_t client, void 
                  facts.capture))
         return NULL;
     bare_stream *bare = bare_lock(device, client, facts.slot);
-    if (LIKELY(!bare || bare->serial == facts.serial))
+    if (LIKELY(!bare || bare->identity.serial == facts.serial))
         return bare ? bare->state.storage : NULL;
     lane_unlock(bare->state.storage);
     return NULL;
@@ -201,7 +201,10 @@ ALWAYS_INLINE lane *warm_lock_bare_to_free(gpumem_device *device, void *native)
     bare_stream *bare = bare_lock(device, 0, (uintptr_t)native);
     if (!bare && warm_inspect(device, native, false, &facts))
         bare = bare_lock(device, 0, facts.slot);
-    return bare ? bare->state.storage : NULL;
+    if (LIKELY(!bare || bare->identity.serial))
+        return bare ? bare->state.storage : NULL;
+    lane_unlock(bare->state.storage);
+    return NULL;
 }
 
 #endif

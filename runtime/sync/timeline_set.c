@@ -150,13 +150,15 @@ void timeline_close(timeline *timeline)
     list_put_before(set->closed.next, &timeline->link);
 }
 
-/* A stand-in may never advance, so it is not awaited for a timeline that only the set pins. */
+/* A stand-in may never advance, so it is not awaited for a timeline that only the set pins. A
+ * stream of gpumem's own is the exception: it goes with its queue, and may still be capturing. */
 uint64_t timeline_last_value(timeline *timeline)
 {
     HOLD_LOCK(&timeline->signal_lock);
-    return timeline_is_retired(timeline) && (!timeline->stand_in || timeline_pins(timeline) == 1)
-               ? atomic_load(&timeline->signalled)
-               : timeline_now(timeline);
+    bool awaits_stand_in =
+        timeline->stand_in && (timeline->source == OF_OWN_STREAM || timeline_pins(timeline) > 1);
+    return timeline_is_retired(timeline) && !awaits_stand_in ? atomic_load(&timeline->signalled)
+                                                             : timeline_now(timeline);
 }
 
 bool timeline_finish(timeline *timeline)

@@ -250,3 +250,23 @@ PLAIN_TEST(capture_fake, a_graph_keeps_its_device_open)
     while (backend_complaint())
         usleep(1000);
 }
+
+PLAIN_TEST(capture_fake, a_forked_stream_that_is_released_within_it_leaves_it_valid)
+{
+    need_fake();
+    need_cuda_or_hip();
+    if (strcmp(backend_name(), "hip") != 0)
+        cr_skip_test("needs HIP, where a released stream is destroyed only after its work");
+    rig rig = rig_open("auto", "");
+    gpumem_stream *forked = new_stream(&rig);
+    void *origin = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, origin, MODE_RELAXED);
+    order_behind(gpumem_stream_native(forked), origin);
+    order_behind(origin, gpumem_stream_native(forked));
+    gpumem_stream_release(forked);
+    DRIVER(destroy_executable, finish_capture(origin));
+    native_context_leave(0);
+    native_stream_destroy(origin);
+    rig_close(&rig);
+}

@@ -15,21 +15,27 @@ static void *begin_with_a_capture(const rig *rig)
     return native;
 }
 
-/* Three streams have one handle. The second frees the first one's buffer. */
+/* Three streams have one handle. The second frees the first one's buffer, to which another
+ * reference may be left. */
 PLAIN_TEST(bare_fake, a_stream_that_only_captured_is_not_taken_for_the_next)
 {
     need_fake();
     need_busy_destruction();
     rig rig = rig_open("auto", "");
-    for (int gives_notice = 0; gives_notice < 2; gives_notice++) {
+    for (int variant = 0; variant < 4; variant++) {
         void *native = native_stream_create();
         void *pointer = take_on(&rig, native, SIZE);
+        gpumem_buffer *reference = NULL;
+        if (variant & 2)
+            MUST(gpumem_buffer_find(rig.device, (uintptr_t)pointer, &reference));
         end_with_notice(&rig, native);
         native = begin_with_a_capture(&rig);
         gate *gate = hold_bare(&rig, native);
         MUST(gpumem_free_on(rig.device, native, pointer));
-        gives_notice ? end_with_notice(&rig, native) : native_stream_destroy(native);
+        variant & 1 ? end_with_notice(&rig, native) : native_stream_destroy(native);
         native = native_stream_create();
+        cycle(&rig, native, KIB);
+        gpumem_buffer_release(reference);
         CHECK(are_apart(cycle(&rig, native, SIZE), (uintptr_t)pointer));
         LET_GO(gate);
         end_with_notice(&rig, native);
@@ -37,19 +43,24 @@ PLAIN_TEST(bare_fake, a_stream_that_only_captured_is_not_taken_for_the_next)
     rig_close(&rig);
 }
 
+/* Each drops the result of the one before it. */
 PLAIN_TEST(bare_fake, streams_that_capture_first_pass_their_memory_on)
 {
     need_fake();
     need_busy_destruction();
     rig rig = rig_open("auto", "");
     uint64_t first = 0;
+    gpumem_buffer *result = NULL;
     for (int i = 0; i < 8; i++) {
         void *native = begin_with_a_capture(&rig);
+        gpumem_buffer_release(result);
+        MUST(gpumem_alloc_on(rig.device, native, KIB, NULL, &result));
         uint64_t address = cycle(&rig, native, SIZE);
         first = first ? first : address;
         EQUAL(address, first);
         end_with_notice(&rig, native);
     }
+    gpumem_buffer_release(result);
     rig_close(&rig);
 }
 
