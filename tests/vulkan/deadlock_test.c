@@ -301,6 +301,8 @@ PLAIN_TEST(deadlock, a_signal_takes_another_blocked_queue_if_that_has_no_cycle)
     PAINT(scene.streams[2], scene.buffer, 7);
     MUST(stream_signal(scene.streams[2], scene.timeline, 1));
     semaphore_signal(DEVICE, scene.brake, 1);
+    /* Validation layer 1.4.341 loses the first wait, whose signal was held back by the brake. */
+    MUST(stream_await(scene.streams[0], scene.timeline, 1));
     HOLDS(scene.streams[0], scene.buffer, 7);
     scene_close(&scene);
 }
