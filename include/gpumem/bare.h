@@ -18,9 +18,10 @@
  * no time limit.
  *
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
- * the old work has finished. From then on the two may count as the same stream. The driver does not
- * tell streams apart during a capture, so for memory that was allocated in one, streams with the
- * same handle may count as the same stream at once.
+ * the old work has finished. From then on the two may count as the same stream.
+ *
+ * An arena of yours, and a client other than 0, treat captures as the frameworks' caches do: a
+ * capture may reuse what an earlier one on the same handle allocated, as soon as that is freed.
  *
  * On a backend that cannot wait for all of a device's streams, these calls are UNSUPPORTED, and
  * gpumem_device_end_stream does nothing. */

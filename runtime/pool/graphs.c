@@ -35,7 +35,7 @@ static bool is_gone(graph *record)
 }
 
 /* Takes over the arena of a graph that the bare stream made earlier, if one is gone. */
-static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
+static gpumem_arena *unlink_spare(manager *manager, const bare_identity *bare)
 {
     HOLD_LOCK(&manager->lock);
     graph *_Atomic *link = &manager->graphs;
@@ -48,6 +48,27 @@ static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
     gpumem_arena *arena = found->arena;
     free(found);
     return arena;
+}
+
+static bool is_ready(gpumem_arena *arena)
+{
+    HOLD_LOCK(&arena->device->manager->lock);
+    FOR_EACH (pool_lane, each, &arena->lanes, of_arena)
+        if (!lane_is_ready(&each->lane))
+            return false;
+    return true;
+}
+
+/* What was freed after the old capture may have work queued, and the new graph need not run behind
+ * that: it may be launched elsewhere, or captured by a later stream with this handle. A framework's
+ * cache reuses such memory all the same, but client 0 stands in for cudaMallocAsync. */
+static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
+{
+    gpumem_arena *arena = unlink_spare(manager, bare);
+    if (!arena || bare->client || is_ready(arena))
+        return arena;
+    arena_drop(arena);
+    return NULL;
 }
 
 static gpumem_arena *hold_known(manager *manager, uint64_t capture)

@@ -3,15 +3,23 @@
 
 #include <pthread.h>
 
+/* Captures a graph with a temporary and an output, destroys it, and gives the output. */
+static void *capture_output(const rig *rig, void *native, uint64_t size)
+{
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    cycle(rig, native, KIB);
+    void *output = take_on(rig, native, size);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    return output;
+}
+
 /* gpumem first meets the stream while it captures, when the driver does not tell which it is. */
 static void *begin_with_a_capture(const rig *rig)
 {
     void *native = native_stream_create();
-    native_context_enter(0);
-    DRIVER(begin, native, MODE_RELAXED);
-    cycle(rig, native, KIB);
-    DRIVER(destroy_executable, finish_capture(native));
-    native_context_leave(0);
+    capture_output(rig, native, 0);
     return native;
 }
 
@@ -62,6 +70,55 @@ PLAIN_TEST(bare_fake, streams_that_capture_first_pass_their_memory_on)
     }
     gpumem_buffer_release(result);
     rig_close(&rig);
+}
+
+/* The next graph may be launched on any stream, whichever one captures it. */
+PLAIN_TEST(bare_fake, a_later_graph_does_not_get_an_output_that_is_still_read)
+{
+    need_fake();
+    need_busy_destruction();
+    for (int variant = 0; variant < 6; variant++) {
+        rig rig = rig_open("auto", "");
+        void *native = native_stream_create();
+        if (variant & 1)
+            cycle(&rig, native, KIB);
+        void *output = capture_output(&rig, native, SIZE);
+        gate *gate = hold_bare(&rig, native);
+        MUST(gpumem_free_on(rig.device, native, output));
+        if (variant >= 2) {
+            variant >= 4 ? end_with_notice(&rig, native) : native_stream_destroy(native);
+            native = native_stream_create();
+        }
+        void *next = capture_output(&rig, native, SIZE);
+        CHECK(are_apart((uintptr_t)next, (uintptr_t)output));
+        LET_GO(gate);
+        MUST(gpumem_free_on(rig.device, native, next));
+        native_stream_destroy(native);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
+}
+
+/* A framework's graphs take one another's memory, as they do in its own cache. */
+PLAIN_TEST(bare_fake, a_graph_for_each_step_takes_bounded_memory)
+{
+    need_fake();
+    need_cuda_or_hip();
+    for (uint64_t client = 0; client < 2; client++) {
+        rig rig = rig_open("auto", "");
+        void *native = native_stream_create();
+        native_context_enter(0);
+        for (int i = 0; i < 5000; i++) {
+            DRIVER(begin, native, MODE_RELAXED);
+            cycle_for(&rig, native, GPUMEM_KIND_STORAGE, client);
+            DRIVER(destroy_executable, finish_capture(native));
+        }
+        native_context_leave(0);
+        AT_MOST(storage(&rig).peak_reserved_bytes, client ? SIZE : GIB + 4 * SIZE);
+        native_stream_destroy(native);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
 }
 
 /* Past 256 records each new stream takes an empty one, and nothing here waits for the device. */
