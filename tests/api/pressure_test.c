@@ -292,8 +292,7 @@ PLAIN_TEST(pressure, a_slow_free_on_another_thread_is_waited_for)
     gate *gate = HOLD(busy);
     pthread_t threads[2];
     EQUAL(pthread_create(&threads[0], NULL, trim_device, rig.device), 0);
-    while (!fake->waiters())
-        usleep(1000);
+    fake_await_waiters(fake, 1);
     EQUAL(pthread_create(&threads[1], NULL, open_later, gate), 0);
     gpumem_buffer_release(TAKE(rig.stream, 8 * MIB));
     for (size_t i = 0; i < COUNT(threads); i++)

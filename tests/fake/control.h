@@ -7,6 +7,7 @@
 #ifndef FAKE_CONTROL_H
 #define FAKE_CONTROL_H
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -109,5 +110,12 @@ struct fake_control {
     /* Whether `device` may use all of these bytes. */
     bool (*can_use)(int device, uint64_t address, uint64_t size);
 };
+
+/* Returns once that many threads are blocked behind a gate. */
+static inline void fake_await_waiters(const struct fake_control *control, unsigned count)
+{
+    while (control->waiters() < count)
+        sched_yield();
+}
 
 #endif

@@ -447,8 +447,7 @@ static void *trim_device(void *device)
 
 static void *let_two_waiters_go(void *gate)
 {
-    while (fake->waiters() < 2)
-        usleep(100);
+    fake_await_waiters(fake, 2);
     LET_GO(gate);
     return NULL;
 }
@@ -465,8 +464,7 @@ PLAIN_TEST(two_gpus, a_device_may_close_while_the_others_trim_waits_for_it)
         pthread_t opener;
         gpumem_buffer_release(use_from_a_capture(&rig, &other, &gate));
         CHECK(pthread_create(&trimmer, NULL, trim_device, other) == 0);
-        while (!fake->waiters())
-            usleep(100);
+        fake_await_waiters(fake, 1);
         CHECK(pthread_create(&opener, NULL, let_two_waiters_go, gate) == 0);
         gpumem_stream_release(rig.stream);
         gpumem_device_release(rig.device);

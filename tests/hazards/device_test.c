@@ -100,8 +100,7 @@ PLAIN_TEST(fault, a_loss_wakes_waiters_and_fails_every_call_that_needs_the_devic
     holdings_work(&held);
     pthread_t waiter;
     CHECK(pthread_create(&waiter, NULL, wait_for_ever, &held.fence) == 0);
-    while (!fake->waiters())
-        usleep(1000);
+    fake_await_waiters(fake, 1);
     fake->lose_device(0);
     pthread_join(waiter, NULL);
     holdings_refuse_work(&held, GPUMEM_ERROR_DEVICE_LOST, "lost");

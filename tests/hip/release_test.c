@@ -3,7 +3,6 @@
 #include "plugins/parcel.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <unistd.h>
 
 static const int releases[] = {HIP_RELEASE(5, 2), HIP_RELEASE(5, 6), HIP_RELEASE(5, 7),
@@ -67,8 +66,7 @@ RELEASE_TEST(a_blocked_thread_stalls_no_other)
         struct gate *gate = signal_behind_gate(all[i]);
         pthread_t waiter;
         cr_assert_eq(pthread_create(&waiter, NULL, wait_for_one, all[i]), 0);
-        while (fake->waiters() == 0)
-            sched_yield();
+        fake_await_waiters(fake, 1);
         expect_pending(all[i], follower);
         OK(queues->signal(all[i], 2));
         expect_completion(all[i], follower, gate);

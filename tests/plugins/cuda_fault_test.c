@@ -67,8 +67,7 @@ DEVICE_TEST(cuda_fault, a_lost_device_fails_calls_and_still_releases)
     struct gate *gate = backend_hold(queue);
     OK(queues->signal(queue, 1));
     cr_assert_eq(pthread_create(&waiter, NULL, wait_until_lost, queue), 0);
-    while (fake->waiters() == 0)
-        sched_yield();
+    fake_await_waiters(fake, 1);
     fake->lose_device(0);
     pthread_join(waiter, NULL);
 

@@ -50,8 +50,7 @@ DEVICE_TEST(cuda_stream, an_event_is_not_reused_under_a_waiter)
         OK(queues->signal(queue, 1));
         struct gate *second = backend_hold(queue);
         cr_assert_eq(pthread_create(&waiter, NULL, wait_for_one, queue), 0);
-        while (fake->waiters() == 0)
-            sched_yield();
+        fake_await_waiters(fake, 1);
 
         backend_open_gate(first);
         OK(queues->signal(queue, 2));
