@@ -20,8 +20,9 @@
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
  * the old work has finished. From then on the two may count as the same stream.
  *
- * An arena of yours, and a client other than 0, treat captures as the frameworks' caches do: a
- * capture may reuse what an earlier one on the same handle allocated, as soon as that is freed.
+ * A buffer's release names no stream. So if you release a buffer that was allocated in a capture,
+ * a later capture on the same handle may reuse its memory at once, as in the frameworks' caches.
+ * gpumem_free_on holds such memory back until the freeing stream's work has completed.
  *
  * On a backend that cannot wait for all of a device's streams, these calls are UNSUPPORTED, and
  * gpumem_device_end_stream does nothing. */
@@ -36,8 +37,10 @@ GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_st
                                           uint64_t alignment, void **out);
 
 /* As gpumem_free. It is fastest if `native_stream` is the stream that allocated the memory, and you
- * may pass that handle even after the stream was destroyed. Any other stream must still exist. If
- * that one is capturing, the memory is reused only after the whole device's work. */
+ * may pass that handle even after the stream was destroyed, unless the memory was allocated in a
+ * capture or an arena. Otherwise the stream must still exist, as for cudaFreeAsync. If it is
+ * capturing, and did not allocate the memory in that capture, the memory is reused only after the
+ * graph is gone and the whole device's work has completed. */
 GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
 
 /* As gpumem_alloc_with, for a caller that wants a buffer handle or options; `options` may be NULL.

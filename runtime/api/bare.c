@@ -41,9 +41,8 @@ gpumem_status malloc_on_slowly(gpumem_device *device, void *native, uint64_t siz
     return address_give(buffer, out);
 }
 
-/* As with cudaFreeAsync, the memory waits for that stream, which has to exist. One that captures
- * cannot be told from others with its handle, so there the memory waits for all streams. */
-static gpumem_status free_on_other_stream(gpumem_device *device, void *native, uint64_t address)
+/* As with cudaFreeAsync, the memory waits for that stream, which has to exist. */
+static gpumem_status free_on_live_stream(gpumem_device *device, void *native, uint64_t address)
 {
     gpumem_stream_facts facts;
     gpumem_stream *stream = NULL;
@@ -51,8 +50,9 @@ static gpumem_status free_on_other_stream(gpumem_device *device, void *native, u
     gpumem_status status = bare_begin_use(device, 0, native, false, &facts, &stream);
     if (status)
         return status;
-    timeline *user = facts.capture ? timeline_stand_in(stream->timeline) : stream->timeline;
-    if (!(status = address_take(device, address, user, &root))) {
+    status = facts.capture ? address_take_in_capture(stream, native, facts.capture, address, &root)
+                           : address_take(device, address, stream->timeline, &root);
+    if (!status) {
         gpumem_kind kind = gpumem_buffer_kind(root);
         buffer_release(root);
         if (!facts.capture)
@@ -75,7 +75,7 @@ static gpumem_status free_by_address(gpumem_device *device, void *native, uint64
                    device->driver.queues.inspect(device->driver.device, native, false, &facts)))
         status = address_take_in_slot(device, address, facts.slot, &root);
     if (status || !root)
-        return status ? status : free_on_other_stream(device, native, address);
+        return status ? status : free_on_live_stream(device, native, address);
     buffer_release(root);
     return GPUMEM_OK;
 }
@@ -98,6 +98,15 @@ gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_strea
     return device ? bare_end_stream(device, native_stream) : FAIL_NULL("device");
 }
 
+/* A wait for the device says nothing of work that is only captured. */
+static gpumem_status use_in_graph(range *root, uint64_t capture)
+{
+    timeline *end = graphs_pin_end(buffer_device(root), capture);
+    gpumem_status status = end ? buffer_add_use(root, end, false) : GPUMEM_OK;
+    timeline_unpin(end);
+    return status;
+}
+
 /* The stream may be gone by the buffer's release, so each call signals for the earlier ones. */
 gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream)
 {
@@ -109,6 +118,8 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
         return status;
     if (!stream || facts.capture || gpumem_buffer_kind(buffer) != GPUMEM_KIND_STORAGE) {
         status = gpumem_buffer_record_use_anywhere(buffer);
+        if (!status && facts.capture && buffer->state != RANGE_EMPTY)
+            status = use_in_graph(buffer_root(buffer), facts.capture);
     } else {
         bare_signal_uses(stream, GPUMEM_KIND_STORAGE, native_stream);
         status = buffer_use(buffer, stream, false);

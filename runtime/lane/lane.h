@@ -445,9 +445,6 @@ static inline void lane_drain_if_due(lane *lane)
  * takes the lock. */
 bool lane_settle(lane *lane, bool thorough);
 
-/* Whether all work on its released memory is known to be over. It takes the lock. */
-bool lane_is_ready(lane *lane);
-
 /* When the last of a host-visible lane's releases was stamped as ready. It takes the lock. */
 uint64_t lane_latest_release(lane *lane);
 

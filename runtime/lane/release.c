@@ -261,13 +261,6 @@ void lane_list_waits(lane *lane, waits *waits)
     waits_add(waits, lane->owner.timeline, lane_ready_at(lane));
 }
 
-bool lane_is_ready(lane *lane)
-{
-    HOLD_LANE(lane);
-    return pending_is_empty(&lane->pending) &&
-           timeline_reached(lane->owner.timeline, lane_ready_at(lane));
-}
-
 uint64_t lane_latest_release(lane *lane)
 {
     HOLD_LANE(lane);

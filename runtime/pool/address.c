@@ -140,7 +140,7 @@ gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *us
 
 /* The handle of the allocation's stream may name a later stream by now, whose work on the buffer
  * only the whole device's timeline covers. That also goes for a stream without a serial, which a
- * later one could be taken for; but a capture must be able to reuse its own memory. */
+ * later one could be taken for. */
 gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint64_t slot,
                                    range **out)
 {
@@ -149,13 +149,38 @@ gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint
         return status;
     range *root = *out;
     const bare_identity *bare = owner_of(root->lane)->bare;
-    if (bare && bare->slot == slot)
+    if (bare && bare->slot == slot && !owner_of(root->lane)->arena_end)
         return finish_taking(
-            root, bare->is_current && (bare->serial || owner_of(root->lane)->arena_end)
+            root, bare->is_current && bare->serial
                       ? GPUMEM_OK
                       : buffer_note_use(root, timelines_device(&device->manager->timelines), NULL,
                                         &(use *){NULL}));
     lane_unlock(root->lane);
     *out = NULL;
     return GPUMEM_OK;
+}
+
+/* Only the stream's own memory in this graph can serve again in the graph's order. Other memory is
+ * in use until the graph is gone, and the whole device covers what was queued outside the graph. */
+gpumem_status address_take_in_capture(gpumem_stream *stream, void *native, uint64_t capture,
+                                      uint64_t address, range **out)
+{
+    gpumem_device *device = stream->device;
+    gpumem_arena *arena = NULL;
+    gpumem_status status = graphs_hold_arena(stream, native, &arena);
+    /* A driver that cannot tell of a graph's end must still be able to free. */
+    if (status && status != GPUMEM_ERROR_BAD_STATE)
+        return status;
+    timeline *end = graphs_pin_end(device, capture);
+    if (!(status = find_and_lock(device, address, false, out))) {
+        const lane_owner *owner = owner_of((*out)->lane);
+        if (!arena || owner->arena_end != arena->end ||
+            owner->bare != ((stream_state *)stream)->bare)
+            status =
+                buffer_note_use(*out, timeline_stand_in(stream->timeline), end, &(use *){NULL});
+        status = finish_taking(*out, status);
+    }
+    timeline_unpin(end);
+    arena_drop(arena);
+    return status;
 }

@@ -8,6 +8,7 @@ typedef struct graph {
     struct graph *_Atomic next;
     uint64_t capture;
     gpumem_arena *arena;
+    timeline *end; /* NULL once the graph is known to be gone, which its arena may outlast */
     const bare_identity *bare; /* of the stream that allocated first, if that is bare */
     /* The manager's list and the driver. The driver lets go on a thread that may not call it back,
      * and perhaps after the device has closed, so it touches nothing of the device's. */
@@ -34,8 +35,15 @@ static bool is_gone(graph *record)
     return atomic_load(&record->owners) == 1;
 }
 
+static void reach_end(graph *record)
+{
+    if (record->end)
+        timeline_close(record->end);
+    record->end = NULL;
+}
+
 /* Takes over the arena of a graph that the bare stream made earlier, if one is gone. */
-static gpumem_arena *unlink_spare(manager *manager, const bare_identity *bare)
+static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
 {
     HOLD_LOCK(&manager->lock);
     graph *_Atomic *link = &manager->graphs;
@@ -46,38 +54,32 @@ static gpumem_arena *unlink_spare(manager *manager, const bare_identity *bare)
         return NULL;
     *link = found->next;
     gpumem_arena *arena = found->arena;
+    reach_end(found);
     free(found);
     return arena;
 }
 
-static bool is_ready(gpumem_arena *arena)
+static graph *find(manager *manager, uint64_t capture)
 {
-    HOLD_LOCK(&arena->device->manager->lock);
-    FOR_EACH (pool_lane, each, &arena->lanes, of_arena)
-        if (!lane_is_ready(&each->lane))
-            return false;
-    return true;
-}
-
-/* What was freed after the old capture may have work queued, and the new graph need not run behind
- * that: it may be launched elsewhere, or captured by a later stream with this handle. A framework's
- * cache reuses such memory all the same, but client 0 stands in for cudaMallocAsync. */
-static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
-{
-    gpumem_arena *arena = unlink_spare(manager, bare);
-    if (!arena || bare->client || is_ready(arena))
-        return arena;
-    arena_drop(arena);
-    return NULL;
+    ASSERT_HELD(RANK_MANAGER);
+    graph *found = manager->graphs;
+    while (found && found->capture != capture)
+        found = found->next;
+    return found;
 }
 
 static gpumem_arena *hold_known(manager *manager, uint64_t capture)
 {
     HOLD_LOCK(&manager->lock);
-    graph *found = manager->graphs;
-    while (found && found->capture != capture)
-        found = found->next;
+    graph *found = find(manager, capture);
     return found ? arena_hold(found->arena) : NULL;
+}
+
+timeline *graphs_pin_end(gpumem_device *device, uint64_t capture)
+{
+    HOLD_LOCK(&device->manager->lock);
+    graph *found = find(device->manager, capture);
+    return found && found->end ? timeline_pin(found->end) : NULL;
 }
 
 /* Two threads may each add one for the same capture, which does no harm. */
@@ -93,7 +95,10 @@ static gpumem_status add(stream_state *state, void *native, uint64_t capture, gp
                      .bare = state->bare,
                      .owners = 2};
     gpumem_status status = added->arena ? GPUMEM_OK : arena_create(device, &added->arena);
+    if (!status)
+        status = timeline_open(&device->manager->timelines, OF_ARENA_END, NULL, 0, &added->end);
     if (status || (status = driver->queues.watch_graph(driver->device, native, let_go, added))) {
+        reach_end(added);
         arena_drop(added->arena);
         free(added);
         return health_note(device->health, status);
@@ -133,7 +138,10 @@ static bool drop_arenas(manager *manager, trim_reach reach, bool all)
     lock_take(&manager->lock);
     for (graph *_Atomic *link = &manager->graphs; *link;) {
         graph *each = *link;
-        if (all || is_to_end(each, reach)) {
+        bool ends = all || is_to_end(each, reach);
+        if (ends || is_gone(each))
+            reach_end(each);
+        if (ends) {
             *link = each->next;
             each->next = ended;
             ended = each;

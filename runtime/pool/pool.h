@@ -213,6 +213,9 @@ gpumem_arena *arena_hold_entered(gpumem_stream *stream);
 /* The arena that gpumem keeps for the graph that the stream is capturing outside one, held. */
 gpumem_status graphs_hold_arena(gpumem_stream *stream, void *native, gpumem_arena **out);
 
+/* What that graph's end reaches, pinned; or NULL if gpumem keeps no arena for the capture. */
+timeline *graphs_pin_end(gpumem_device *device, uint64_t capture);
+
 /* Drops the arenas of graphs that can no longer be launched. False if there was none. Another graph
  * may name memory that was freed into such an arena, such as a library's workspace. So on a bare
  * stream the arena counts as part of the stream's cache, and serves its next capture. */
@@ -429,9 +432,13 @@ gpumem_status address_adopt(gpumem_device *device, uint64_t address, uint64_t si
 /* The same for a free, after recording a use by `user` unless that is NULL. */
 gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *user, range **out);
 
-/* The same for a free on the bare stream in that slot. If the buffer is another stream's, this
- * takes nothing and leaves *out NULL. */
+/* The same for a free on the bare stream in that slot. If the buffer is another stream's or an
+ * arena's, this takes nothing and leaves *out NULL. */
 gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint64_t slot,
                                    range **out);
+
+/* The same for a free on a bare stream that is making that capture. */
+gpumem_status address_take_in_capture(gpumem_stream *stream, void *native, uint64_t capture,
+                                      uint64_t address, range **out);
 
 #endif

@@ -15,8 +15,7 @@ gpumem_status pool_take(lane *lane, const request *request, range **out)
 
 /* Where the whole device cannot be signalled, nothing tells when the work of a destroyed bare
  * stream is over, or a use "anywhere". A program that goes on making such memory would fill the
- * device, so the host waits once there is much of it. It then collects from every lane: a miss asks
- * only a few, and would go on finding newer ones that have to wait again. */
+ * device, so the host waits once there is much of it. */
 static gpumem_status limit_stranded(gpumem_pool *pool, lane *lane)
 {
     timeline *device = timelines_unsignalled_device(pool->setup.timelines);
@@ -28,8 +27,6 @@ static gpumem_status limit_stranded(gpumem_pool *pool, lane *lane)
         wait_for_point(&(wait_point){device, timeline_now(device)}, GPUMEM_FOREVER);
     tally_stranded(tally, timeline_completed(device));
     lane_settle(lane, true);
-    HOLD_LOCK(&pool->lock);
-    share_take_idle(pool, (pool_lane *)lane, (asking){.band = BAND_COUNT, .thorough = true});
     return status;
 }
 

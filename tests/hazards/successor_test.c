@@ -99,26 +99,75 @@ PLAIN_TEST(bare_fake, a_later_graph_does_not_get_an_output_that_is_still_read)
     }
 }
 
-/* A framework's graphs take one another's memory, as they do in its own cache. */
-PLAIN_TEST(bare_fake, a_graph_for_each_step_takes_bounded_memory)
+PLAIN_TEST(bare_fake, a_graph_for_each_step_takes_bounded_memory_and_waits_for_nothing)
 {
     need_fake();
     need_cuda_or_hip();
-    for (uint64_t client = 0; client < 2; client++) {
-        rig rig = rig_open("auto", "");
-        void *native = native_stream_create();
-        native_context_enter(0);
-        for (int i = 0; i < 5000; i++) {
-            DRIVER(begin, native, MODE_RELAXED);
-            cycle_for(&rig, native, GPUMEM_KIND_STORAGE, client);
-            DRIVER(destroy_executable, finish_capture(native));
-        }
-        native_context_leave(0);
-        AT_MOST(storage(&rig).peak_reserved_bytes, client ? SIZE : GIB + 4 * SIZE);
-        native_stream_destroy(native);
-        await_no_memory(&rig);
-        rig_close(&rig);
-    }
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    gate *gate = HOLD(rig.stream);
+    for (int i = 0; i < 5000; i++)
+        MUST(gpumem_free_on(rig.device, native, capture_output(&rig, native, SIZE)));
+    LET_GO(gate);
+    AT_MOST(storage(&rig).peak_reserved_bytes, 2 * SIZE);
+    native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+/* The branch frees the memory or announces its use. A wait for the device ends neither. */
+PLAIN_TEST(bare_fake, two_branches_of_a_graph_do_not_share_memory)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *origin = native_stream_create();
+    void *branch = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, origin, MODE_RELAXED);
+    void *freed = take_on(&rig, origin, SIZE);
+    gpumem_buffer *buffer = take_for(&rig, origin, GPUMEM_KIND_STORAGE, 0);
+    uint64_t used = gpumem_buffer_address(buffer);
+    order_behind(branch, origin);
+    MUST(gpumem_free_on(rig.device, branch, freed));
+    MUST(gpumem_buffer_record_use_on(buffer, branch));
+    gpumem_buffer_release(buffer);
+    MUST(gpumem_device_sync(rig.device));
+    uint64_t next = cycle(&rig, origin, SIZE);
+    CHECK(are_apart(next, (uintptr_t)freed) && are_apart(next, used));
+    order_behind(origin, branch);
+    DRIVER(destroy_executable, finish_capture(origin));
+    native_context_leave(0);
+    native_stream_destroy(origin);
+    native_stream_destroy(branch);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+/* The first graph is destroyed only after the second has been captured. */
+PLAIN_TEST(bare_fake, a_graph_keeps_an_earlier_ones_output_that_it_frees)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    void *output = take_on(&rig, native, SIZE);
+    void *producer = finish_capture(native);
+    DRIVER(begin, native, MODE_RELAXED);
+    MUST(gpumem_free_on(rig.device, native, output));
+    void *consumer = finish_capture(native);
+    DRIVER(destroy_executable, producer);
+    MUST(gpumem_device_sync(rig.device));
+    void *next = capture_output(&rig, native, SIZE);
+    CHECK(are_apart((uintptr_t)next, (uintptr_t)output));
+    MUST(gpumem_free_on(rig.device, native, next));
+    DRIVER(destroy_executable, consumer);
+    native_context_leave(0);
+    native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
 }
 
 /* Past 256 records each new stream takes an empty one, and nothing here waits for the device. */
