@@ -38,9 +38,9 @@ GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_st
 
 /* As gpumem_free. It is fastest if `native_stream` is the stream that allocated the memory, and you
  * may pass that handle even after the stream was destroyed, unless the memory was allocated in a
- * capture or an arena. Otherwise the stream must still exist, as for cudaFreeAsync. If it is
- * capturing, and did not allocate the memory in that capture, the memory is reused only after the
- * graph is gone and the whole device's work has completed. */
+ * capture. Otherwise the stream must still exist, as for cudaFreeAsync. If a capturing stream frees
+ * another stream's memory, or another graph's, that is reused only after the graph being captured
+ * is gone and the whole device's work has completed. */
 GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
 
 /* As gpumem_alloc_with, for a caller that wants a buffer handle or options; `options` may be NULL.

@@ -66,7 +66,8 @@ class cuda_resource
         return pointer;
     }
 
-    // As cudaFreeAsync. The stream may have been destroyed if it is the one that allocated.
+    // As cudaFreeAsync. The stream may have been destroyed if it is the one that allocated, and did
+    // so outside a capture.
     void deallocate(::cuda::stream_ref stream, void *pointer, std::size_t bytes,
                     std::size_t alignment = default_alignment) const noexcept
     {

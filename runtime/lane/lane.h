@@ -49,6 +49,7 @@ typedef struct lane_owner {
     /* In an arena's lane, which keeps all memory that it is given: the arena's end. It changes with
      * both the pool's lock and the lane's held. */
     timeline *arena_end;
+    bool is_for_graphs; /* it is a bare stream's, in an arena that gpumem opened, or it was */
 } lane_owner;
 
 /* Slow flags: the reasons for a call to leave the warm path, so that it tests one word. */

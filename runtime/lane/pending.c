@@ -99,6 +99,18 @@ void pending_list_waits(pending *pending, bool thorough, waits *waits)
         list_waits_of(pending, each, waits);
 }
 
+uint64_t pending_sum_sizes(pending *pending)
+{
+    uint64_t bytes = 0;
+    FOR_EACH (release_queue, queue, &pending->queues, link)
+        for (const range *each = queue->first; each;
+             each = each == queue->last ? NULL : each->chain)
+            bytes += each->size;
+    for (const range *each = pending->unsorted; each; each = each->chain)
+        bytes += each->size;
+    return bytes;
+}
+
 /* Cuts the queue's buffers off up to `last`, and appends them to a chain that ends at `end`. */
 static range **cut(pending *pending, release_queue *queue, range *last, range **end)
 {

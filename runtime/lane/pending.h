@@ -40,6 +40,9 @@ static inline timeline *pending_awaited(const pending *pending, const range *buf
     return pending->own && !timeline_reached(pending->own, buffer->ready_at) ? pending->own : NULL;
 }
 
+/* This looks at every buffer. */
+uint64_t pending_sum_sizes(pending *pending);
+
 /* No buffer in it has a later `ready_at` than this. */
 static inline uint64_t pending_latest(const pending *pending)
 {

@@ -163,9 +163,9 @@ static void note_release(const lane *lane, const range *buffer, uint64_t size)
         causes += timeline_needs_device(each->timeline);
     for (const use *each = uses_of(buffer); causes && each; each = each->next)
         timeline_note_release(each->timeline, (size + causes - 1) / causes);
-    if ((causes || (lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) &&
-                    timeline_needs_device(lane->owner.timeline))) &&
-        !lane->owner.arena_end && timelines_unsignalled_device(lane->setup->timelines))
+    bool is_abandoned = lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) && !lane->owner.arena_end &&
+                        timeline_needs_device(lane->owner.timeline);
+    if ((causes || is_abandoned) && timelines_unsignalled_device(lane->setup->timelines))
         lane->setup->tally->stranded += size;
 }
 
@@ -254,9 +254,10 @@ bool lane_settle(lane *lane, bool thorough)
 void lane_list_waits(lane *lane, waits *waits)
 {
     HOLD_LANE(lane);
+    if (!lane->owner.arena_end || lane->owner.is_for_graphs)
+        pending_list_waits(&lane->pending, true, waits);
     if (lane->owner.arena_end)
         return;
-    pending_list_waits(&lane->pending, true, waits);
     waits_add(waits, lane->owner.timeline, pending_latest(&lane->pending));
     waits_add(waits, lane->owner.timeline, lane_ready_at(lane));
 }

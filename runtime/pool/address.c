@@ -140,7 +140,7 @@ gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *us
 
 /* The handle of the allocation's stream may name a later stream by now, whose work on the buffer
  * only the whole device's timeline covers. That also goes for a stream without a serial, which a
- * later one could be taken for. */
+ * later one could be taken for; but the application's arena must be able to reuse its memory. */
 gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint64_t slot,
                                    range **out)
 {
@@ -149,9 +149,9 @@ gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint
         return status;
     range *root = *out;
     const bare_identity *bare = owner_of(root->lane)->bare;
-    if (bare && bare->slot == slot && !owner_of(root->lane)->arena_end)
+    if (bare && bare->slot == slot && !owner_of(root->lane)->is_for_graphs)
         return finish_taking(
-            root, bare->is_current && bare->serial
+            root, bare->is_current && (bare->serial || owner_of(root->lane)->arena_end)
                       ? GPUMEM_OK
                       : buffer_note_use(root, timelines_device(&device->manager->timelines), NULL,
                                         &(use *){NULL}));
@@ -174,8 +174,8 @@ gpumem_status address_take_in_capture(gpumem_stream *stream, void *native, uint6
     timeline *end = graphs_pin_end(device, capture);
     if (!(status = find_and_lock(device, address, false, out))) {
         const lane_owner *owner = owner_of((*out)->lane);
-        if (!arena || owner->arena_end != arena->end ||
-            owner->bare != ((stream_state *)stream)->bare)
+        if (!arena || owner->arena_end != arena->end || !owner->bare ||
+            owner->bare->slot != ((stream_state *)stream)->bare->slot)
             status =
                 buffer_note_use(*out, timeline_stand_in(stream->timeline), end, &(use *){NULL});
         status = finish_taking(*out, status);

@@ -95,8 +95,10 @@ static gpumem_status add(stream_state *state, void *native, uint64_t capture, gp
                      .bare = state->bare,
                      .owners = 2};
     gpumem_status status = added->arena ? GPUMEM_OK : arena_create(device, &added->arena);
-    if (!status)
+    if (!status) {
+        added->arena->is_for_graphs = true;
         status = timeline_open(&device->manager->timelines, OF_ARENA_END, NULL, 0, &added->end);
+    }
     if (status || (status = driver->queues.watch_graph(driver->device, native, let_go, added))) {
         reach_end(added);
         arena_drop(added->arena);

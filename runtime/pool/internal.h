@@ -58,6 +58,12 @@ typedef struct residence {
     waits stranded;
 } residence;
 
+/* When idle memory was last taken from a pool's lanes. */
+typedef struct taking {
+    uint64_t calls[BAND_COUNT];
+    uint64_t device_value; /* the whole device's completed one, when every lane was asked */
+} taking;
+
 struct gpumem_pool {
     pool_facts facts;  /* first, for facts_of */
     size_t first_slot; /* in each stream's table of lanes */
@@ -83,8 +89,8 @@ struct gpumem_pool {
     load load;
     list lanes;
     list shrinking; /* growing buffers with decommits whose work may not be over */
-    uint64_t calls_at_taking[BAND_COUNT]; /* when idle memory was last taken from its lanes */
-    bool is_over_budget;                  /* as its lanes' flags say */
+    taking last_taking;
+    bool is_over_budget; /* as its lanes' flags say */
     lane common;
 };
 
@@ -130,6 +136,7 @@ struct gpumem_arena {
     atomic_size_t handles;
     atomic_size_t holds;
     atomic_bool trims_at_end;
+    bool is_for_graphs; /* gpumem opened it, for a capture outside an arena */
     timeline *end;
     list lanes; /* guarded by the manager's lock */
 };

@@ -19,6 +19,7 @@ static gpumem_status add_lane(stream_state *state, gpumem_arena *arena, gpumem_p
                         .submissions = purpose == FOR_TRANSFERS ? NULL : state->stream.submissions,
                         .purpose = purpose,
                         .bare = state->bare,
+                        .is_for_graphs = state->bare && arena && arena->is_for_graphs,
                         .arena_end = arena ? arena->end : NULL};
     HOLD_LOCK(&pool->lock);
     lane_init(

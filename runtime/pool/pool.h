@@ -432,8 +432,8 @@ gpumem_status address_adopt(gpumem_device *device, uint64_t address, uint64_t si
 /* The same for a free, after recording a use by `user` unless that is NULL. */
 gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *user, range **out);
 
-/* The same for a free on the bare stream in that slot. If the buffer is another stream's or an
- * arena's, this takes nothing and leaves *out NULL. */
+/* The same for a free on the bare stream in that slot. If the buffer is another stream's or a
+ * graph's, this takes nothing and leaves *out NULL. */
 gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint64_t slot,
                                    range **out);
 

@@ -30,6 +30,17 @@ static gpumem_status limit_stranded(gpumem_pool *pool, lane *lane)
     return status;
 }
 
+/* After a wait for the device, every lane is asked once. A miss asks only a few, and would go on
+ * finding newer ones that have to wait again. The caller holds the pool's lock. */
+static void collect_unstranded(gpumem_pool *pool, const pool_lane *taker)
+{
+    timeline *device = timelines_unsignalled_device(pool->setup.timelines);
+    if (!device || pool->last_taking.device_value == timeline_completed(device))
+        return;
+    pool->last_taking.device_value = timeline_completed(device);
+    share_take_idle(pool, taker, (asking){.band = BAND_COUNT, .thorough = true});
+}
+
 /* While a kind holds more than its budget, as after that was lowered, every request comes here. */
 static gpumem_status enforce_budget(gpumem_pool *pool, const request *request)
 {
@@ -68,6 +79,7 @@ static gpumem_status serve(miss *miss, uint64_t began_ns)
         return status;
     lock_take(&pool->lock);
     share_note_miss(miss->taker, began_ns);
+    collect_unstranded(pool, miss->taker);
     pool_sample(pool);
     status = supply_search(miss);
     pool_validate(pool, false);

@@ -299,12 +299,13 @@ gpumem_status share_find(miss *miss, bool forced)
         take_all(miss, &from, (move){0});
         return GPUMEM_OK;
     }
-    bool new_turn = taker->has_given[from.band] &&
-                    pool->load.counted.own.calls - pool->calls_at_taking[from.band] >= CALLS_A_TURN;
+    bool new_turn =
+        taker->has_given[from.band] &&
+        pool->load.counted.own.calls - pool->last_taking.calls[from.band] >= CALLS_A_TURN;
     taker->has_given[from.band] = false;
     if ((in_arena || (!forced && !new_turn)) && ((status = take_one(miss, &from)) || *miss->out))
         return status;
-    pool->calls_at_taking[from.band] = pool->load.counted.own.calls;
+    pool->last_taking.calls[from.band] = pool->load.counted.own.calls;
     share_take_idle(
         pool, taker,
         (asking){from.band, forced, miss->request.thorough, can_stay_apart(miss, &own)});

@@ -144,8 +144,8 @@ PLAIN_TEST(bare_fake, two_branches_of_a_graph_do_not_share_memory)
     rig_close(&rig);
 }
 
-/* The first graph is destroyed only after the second has been captured. */
-PLAIN_TEST(bare_fake, a_graph_keeps_an_earlier_ones_output_that_it_frees)
+/* The first graph is destroyed before or after the second is captured. A trim ends its arena. */
+static void free_an_earlier_graphs_output(bool is_gone_first)
 {
     need_fake();
     need_cuda_or_hip();
@@ -155,10 +155,15 @@ PLAIN_TEST(bare_fake, a_graph_keeps_an_earlier_ones_output_that_it_frees)
     DRIVER(begin, native, MODE_RELAXED);
     void *output = take_on(&rig, native, SIZE);
     void *producer = finish_capture(native);
+    if (is_gone_first) {
+        DRIVER(destroy_executable, producer);
+        MUST(gpumem_device_trim(rig.device));
+    }
     DRIVER(begin, native, MODE_RELAXED);
     MUST(gpumem_free_on(rig.device, native, output));
     void *consumer = finish_capture(native);
-    DRIVER(destroy_executable, producer);
+    if (!is_gone_first)
+        DRIVER(destroy_executable, producer);
     MUST(gpumem_device_sync(rig.device));
     void *next = capture_output(&rig, native, SIZE);
     CHECK(are_apart((uintptr_t)next, (uintptr_t)output));
@@ -166,6 +171,66 @@ PLAIN_TEST(bare_fake, a_graph_keeps_an_earlier_ones_output_that_it_frees)
     DRIVER(destroy_executable, consumer);
     native_context_leave(0);
     native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare_fake, a_graph_keeps_an_earlier_ones_output_that_it_frees)
+{
+    free_an_earlier_graphs_output(false);
+    free_an_earlier_graphs_output(true);
+}
+
+/* Each graph frees the output of the one before it, which is destroyed only afterwards. */
+PLAIN_TEST(bare_fake, a_chain_of_graphs_takes_bounded_memory)
+{
+    need_fake();
+    need_cuda_or_hip();
+    for (int has_budget = 0; has_budget < 2; has_budget++) {
+        rig rig = rig_open("auto", "");
+        if (has_budget)
+            set_budget(&rig, 8 * SIZE);
+        void *native = native_stream_create();
+        void *output = NULL;
+        void *earlier = NULL;
+        native_context_enter(0);
+        for (int i = 0; i < 400; i++) {
+            DRIVER(begin, native, MODE_RELAXED);
+            void *next = take_on(&rig, native, SIZE);
+            MUST(gpumem_free_on(rig.device, native, output));
+            void *graph = finish_capture(native);
+            if (earlier)
+                DRIVER(destroy_executable, earlier);
+            earlier = graph;
+            output = next;
+        }
+        AT_MOST(storage(&rig).peak_reserved_bytes, 2 * GIB);
+        DRIVER(destroy_executable, earlier);
+        MUST(gpumem_free_on(rig.device, native, output));
+        native_context_leave(0);
+        native_stream_destroy(native);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
+}
+
+PLAIN_TEST(bare_fake, a_stream_and_a_graph_for_each_step_take_bounded_memory)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    for (int i = 0; i < 8000; i++) {
+        void *native = native_stream_create();
+        void *output = capture_output(&rig, native, SIZE);
+        native_context_enter(0);
+        kernel_copy(native, (uintptr_t)output, (uintptr_t)output + KIB, KIB);
+        native_context_leave(0);
+        MUST(gpumem_free_on(rig.device, native, output));
+        native_stream_destroy(native);
+        if (i > 4000 && i % 50 == 0)
+            MUST(gpumem_device_sync(rig.device));
+    }
+    AT_MOST(storage(&rig).peak_reserved_bytes, 2 * GIB);
     await_no_memory(&rig);
     rig_close(&rig);
 }
