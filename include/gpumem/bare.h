@@ -39,8 +39,9 @@ GPUMEM_API gpumem_status gpumem_malloc_on(gpumem_device *device, void *native_st
 /* As gpumem_free. It is fastest if `native_stream` is the stream that allocated the memory, and you
  * may pass that handle even after the stream was destroyed, unless the memory was allocated in a
  * capture. Otherwise the stream must still exist, as for cudaFreeAsync. If a capturing stream frees
- * another stream's memory, or another graph's, that is reused only after the graph being captured
- * is gone and the whole device's work has completed. */
+ * another stream's memory, or another graph's, nothing outside the graph being captured gets it
+ * before that graph is gone and the whole device's work has completed. What the stream itself
+ * allocated outside a capture is free at once, so the graph must not use that. */
 GPUMEM_API gpumem_status gpumem_free_on(gpumem_device *device, void *native_stream, void *pointer);
 
 /* As gpumem_alloc_with, for a caller that wants a buffer handle or options; `options` may be NULL.
@@ -54,11 +55,14 @@ GPUMEM_API gpumem_status gpumem_alloc_on(gpumem_device *device, void *native_str
  * destroyed before the buffer's release, so the release queues no fence on it. The next call of
  * this function for the stream does, and until then the memory waits for the whole device. A use on
  * a capturing stream, or of memory other than storage, counts as a use on every stream. So may a
- * use on a stream whose handle was last that of a stream which was destroyed without notice.
+ * use on a stream whose handle was last that of a stream which was destroyed without notice. Unless
+ * some stream is in an arena, a use in a capture also holds the memory until that graph is gone.
  * Leave the call out for the stream that allocated the buffer, where it only delays reuse. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_stream);
 
-/* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. */
+/* As gpumem_buffer_record_use for every stream of the buffer's device, bare ones included. The use
+ * may be in a graph. So memory from a capture is held until its graph is gone, and memory from an
+ * arena until that is released, unless some stream is in an arena during this call. */
 GPUMEM_API gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer);
 
 /* Gives notice that the stream gets no more work and is about to be destroyed. The call is

@@ -94,6 +94,15 @@ gpumem_status malloc_slowly(gpumem_stream *stream, uint64_t size, void **out)
     return address_give(buffer, out);
 }
 
+/* The stream is signalled now, since it may be capturing when the memory is wanted. */
+static gpumem_status free_again(gpumem_stream *stream, void *pointer)
+{
+    gpumem_status status = graphs_free_again(stream->device, (uintptr_t)pointer, stream->timeline);
+    if (!status)
+        timeline_probe(stream->timeline, timeline_now(stream->timeline));
+    return status == GPUMEM_ERROR_NOT_FOUND ? checker_find(stream->device, status) : status;
+}
+
 /* In a forked child a free succeeds, as a release does. */
 gpumem_status free_slowly(gpumem_stream *stream, void *pointer)
 {
@@ -110,7 +119,7 @@ gpumem_status free_slowly(gpumem_stream *stream, void *pointer)
     }
     if (status ||
         (status = address_take(stream->device, (uintptr_t)pointer, stream->timeline, &root)))
-        return status == GPUMEM_ERROR_NOT_FOUND ? checker_find(stream->device, status) : status;
+        return status == GPUMEM_ERROR_NOT_FOUND ? free_again(stream, pointer) : status;
     if (UNLIKELY(stream->device->recorder))
         recorder_note_use(root, stream);
     buffer_release(root);

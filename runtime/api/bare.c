@@ -18,8 +18,10 @@ gpumem_status alloc_on_slowly(gpumem_device *device, void *native, uint64_t size
     if (visible && !facts.capture)
         bare_signal_releases(stream, options->pool, native);
     gpumem_arena *arena = size && options->arena ? arena_hold(options->arena) : NULL;
+    bool is_pooled_storage =
+        !visible && !(options->flags & (GPUMEM_ALLOC_DEDICATED | GPUMEM_ALLOC_SHAREABLE));
     if (size && !arena && facts.capture)
-        status = graphs_hold_arena(stream, native, &arena);
+        status = graphs_hold_arena(device, native, is_pooled_storage ? stream : NULL, &arena);
     if (!status)
         status = allocate_in(stream, arena, size, options, out);
     arena_drop(arena);
@@ -52,8 +54,10 @@ static gpumem_status free_on_live_stream(gpumem_device *device, void *native, ui
         return status;
     status = facts.capture ? address_take_in_capture(stream, native, facts.capture, address, &root)
                            : address_take(device, address, stream->timeline, &root);
+    if (status == GPUMEM_ERROR_NOT_FOUND && !facts.capture)
+        status = graphs_free_again(device, address, stream->timeline);
     if (!status) {
-        gpumem_kind kind = gpumem_buffer_kind(root);
+        gpumem_kind kind = root ? gpumem_buffer_kind(root) : GPUMEM_KIND_STORAGE;
         buffer_release(root);
         if (!facts.capture)
             bare_signal_uses(stream, kind, native);
@@ -74,6 +78,8 @@ static gpumem_status free_by_address(gpumem_device *device, void *native, uint64
              !(status =
                    device->driver.queues.inspect(device->driver.device, native, false, &facts)))
         status = address_take_in_slot(device, address, facts.slot, &root);
+    if (status == GPUMEM_ERROR_NOT_FOUND)
+        status = graphs_free_again(device, address, NULL);
     if (status || !root)
         return status ? status : free_on_live_stream(device, native, address);
     buffer_release(root);
@@ -98,13 +104,29 @@ gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_strea
     return device ? bare_end_stream(device, native_stream) : FAIL_NULL("device");
 }
 
-/* A wait for the device says nothing of work that is only captured. */
-static gpumem_status use_in_graph(range *root, uint64_t capture)
+static gpumem_status use_on_device(range *buffer)
 {
-    timeline *end = graphs_pin_end(buffer_device(root), capture);
-    gpumem_status status = end ? buffer_add_use(root, end, false) : GPUMEM_OK;
-    timeline_unpin(end);
-    return status;
+    timeline *everything = NULL;
+    gpumem_status status = device_timeline(buffer_device(buffer), &everything);
+    return status || buffer->state == RANGE_EMPTY
+               ? status
+               : buffer_add_use(buffer_root(buffer), everything, false);
+}
+
+/* A wait for the device says nothing of work that is only captured. While a stream is in an arena
+ * there is no such wait, and the graph needs no record for this. */
+static gpumem_status use_in_graph(range *root, void *native, gpumem_stream *stream,
+                                  uint64_t capture)
+{
+    gpumem_device *device = buffer_device(root);
+    gpumem_arena *arena = NULL;
+    gpumem_status status =
+        device_is_frozen(device) ? GPUMEM_OK : graphs_hold_arena(device, native, stream, &arena);
+    arena_drop(arena);
+    /* A driver that cannot tell of a graph's end captures only within arenas. */
+    if (status == GPUMEM_ERROR_BAD_STATE)
+        return buffer_keep_until(root, buffer_pin_capture_end(root));
+    return status ? status : buffer_keep_until(root, graphs_pin_end(device, capture));
 }
 
 /* The stream may be gone by the buffer's release, so each call signals for the earlier ones. */
@@ -117,9 +139,9 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
         (status = bare_begin_use(buffer_device(buffer), 0, native_stream, true, &facts, &stream)))
         return status;
     if (!stream || facts.capture || gpumem_buffer_kind(buffer) != GPUMEM_KIND_STORAGE) {
-        status = gpumem_buffer_record_use_anywhere(buffer);
+        status = use_on_device(buffer);
         if (!status && facts.capture && buffer->state != RANGE_EMPTY)
-            status = use_in_graph(buffer_root(buffer), facts.capture);
+            status = use_in_graph(buffer_root(buffer), native_stream, stream, facts.capture);
     } else {
         bare_signal_uses(stream, GPUMEM_KIND_STORAGE, native_stream);
         status = buffer_use(buffer, stream, false);
@@ -128,14 +150,14 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
     return status;
 }
 
+/* The use may be in the graph that the buffer belongs to, or in any graph of its arena. */
 gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer)
 {
-    timeline *everything = NULL;
     gpumem_status status = buffer ? buffer_check_alive(buffer) : FAIL_NULL("buffer");
-    if (status || (status = device_timeline(buffer_device(buffer), &everything)) ||
-        buffer->state == RANGE_EMPTY)
+    if (status || (status = use_on_device(buffer)) || buffer->state == RANGE_EMPTY)
         return status;
-    return buffer_add_use(buffer_root(buffer), everything, false);
+    range *root = buffer_root(buffer);
+    return buffer_keep_until(root, buffer_pin_capture_end(root));
 }
 
 /* While a stream is in an arena the timeline must stay where it is, but the host can still wait. */

@@ -219,6 +219,8 @@
  * looks at the others in between. After so many it looks for what other threads have released. */
 #define WAIT_SLICE_NS 500000
 #define SLICES_A_TRY 200
+/* How long a driver may take to tell of a graph's end, once its launches have completed. */
+#define GRAPH_NOTICE_NS 50000000
 /* Tries of a request while other threads keep allocating and releasing at a full budget. */
 #define MOST_CONTESTED_TRIES 500
 /* Where only a wait for the whole device frees memory, as under PyTorch after a graph, this much
@@ -226,6 +228,8 @@
  * stream for each request does not gather records without end. */
 #define STRANDED_ALLOWANCE GIB
 #define STRANDED_A_LANE (4 * MIB)
+/* A graph takes over the arena of one that is gone only if no more than this is in use there. */
+#define MOST_INHERITED_IN_USE (2 * MIB)
 
 /* ---- Transfers between the host's ordinary memory and the device ---- */
 

@@ -226,7 +226,7 @@ static gpumem_status hold_arena(gpumem_stream *stream, gpumem_arena *asked, gpum
     if (*out || stream_is_running(stream))
         return GPUMEM_OK;
     gpumem_status status = health_check(stream->device->health);
-    return status ? status : graphs_hold_arena(stream, stream_expose(stream), out);
+    return status ? status : graphs_hold_arena(stream->device, stream_expose(stream), NULL, out);
 }
 
 static gpumem_status check_and_serve(gpumem_stream *stream, request request,

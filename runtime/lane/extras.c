@@ -101,6 +101,19 @@ void extras_add_own_use(record_cache *records, range *buffer, timeline *own)
     extras->uses = added;
 }
 
+void extras_replace_user(record_cache *records, use *record, timeline *user, timeline *also)
+{
+    if (also && !records_ensure(records, 1))
+        return;
+    if (also) {
+        use *added = record_take(records);
+        *added = (use){.next = record->next, .timeline = timeline_pin(also)};
+        record->next = added;
+    }
+    timeline_unpin(record->timeline);
+    record->timeline = timeline_pin(user);
+}
+
 /* A later transfer on the same stream stands for earlier ones within its range. Past a limit the
  * oldest are merged, so that a buffer which is never mapped gathers no long list. */
 bool extras_add_transfer(record_cache *records, range *buffer, const use *transfer)

@@ -84,8 +84,12 @@ static inline use *uses_of(const range *buffer)
  * memory. */
 use *extras_add_use(record_cache *records, range *buffer, timeline *user);
 
-/* The same for a new buffer and its own stream, or the submissions that this follows, with records
- * that the caller has ensured. */
+/* Makes the use one by `user`, and by `also` unless that is NULL. If the host is out of memory it
+ * stays as it is. */
+void extras_replace_user(record_cache *records, use *record, timeline *user, timeline *also);
+
+/* As extras_add_use, for a new buffer and its own stream, or the submissions that this follows,
+ * with records that the caller has ensured. */
 void extras_add_own_use(record_cache *records, range *buffer, timeline *own);
 
 /* Records a transfer on a host-visible buffer. False if the host is out of memory. */

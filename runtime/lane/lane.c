@@ -247,9 +247,8 @@ bool lane_begin_holding_device(lane *lane)
 /* What the lane counts for once its stream is gone. The lock is held. */
 static uint64_t stranded_bytes(lane *lane)
 {
-    uint64_t released =
-        lane_free_bytes(lane) +
-        (lane->owner.is_for_graphs ? pending_sum_sizes(&lane->pending) : lane->pending_bytes);
+    uint64_t released = lane_free_bytes(lane) +
+                        (lane->owner.is_for_graphs ? lane->pending.bytes : lane->pending_bytes);
     bool holds_memory = released || lane_has_handles(lane) || !pending_is_empty(&lane->pending);
     return holds_memory && timeline_needs_device(lane->owner.timeline) &&
                    timelines_unsignalled_device(lane->setup->timelines)

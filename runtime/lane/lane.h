@@ -49,7 +49,7 @@ typedef struct lane_owner {
     /* In an arena's lane, which keeps all memory that it is given: the arena's end. It changes with
      * both the pool's lock and the lane's held. */
     timeline *arena_end;
-    bool is_for_graphs; /* it is a bare stream's, in an arena that gpumem opened, or it was */
+    bool is_for_graphs; /* it is in an arena that gpumem opened, or it was */
 } lane_owner;
 
 /* Slow flags: the reasons for a call to leave the warm path, so that it tests one word. */
@@ -412,6 +412,18 @@ bool lane_release_may_signal(const range *buffer);
 /* Counts released bytes that wait for a signal. True once they add up, and the caller then makes
  * that signal. It takes the lock. */
 bool lane_owes_signal(lane *lane, uint64_t released, uint64_t least_due);
+
+/* Whether the buffer is memory that a stream of gpumem's allocated in a capture outside an arena.
+ */
+bool lane_is_captured(const range *buffer);
+
+/* These take the lock. The bytes are those of live and of pending buffers. */
+bool lane_has_had_release(lane *lane);
+uint64_t lane_bytes_in_use(lane *lane);
+
+/* Makes the pending buffer at `address` wait for what `user` has queued too, unless that is NULL.
+ * If there is no such buffer this is NOT_FOUND, without a message. It takes the lock. */
+gpumem_status lane_release_again(lane *lane, uint64_t address, timeline *user);
 
 /* Begins the release of a handle whose last reference is gone: notes the values at which its work
  * ends. It returns what lane_end_buffer takes as `arena_end`. The caller holds no lock. */

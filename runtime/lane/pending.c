@@ -20,6 +20,7 @@ void pending_init(pending *pending, timeline *own, record_cache *records, timeli
 void pending_add_unsorted(pending *pending, range *buffer)
 {
     pending->latest = most(pending->latest, buffer->ready_at);
+    pending->bytes += buffer->size;
     buffer->state = RANGE_PENDING;
     buffer->chain = pending->unsorted;
     pending->unsorted = buffer;
@@ -52,6 +53,7 @@ static void enqueue(pending *pending, range *buffer, timeline *awaited)
         return;
     }
     pending->latest = most(pending->latest, buffer->ready_at);
+    pending->bytes += buffer->size;
     buffer->state = RANGE_PENDING;
     buffer->chain = NULL;
 }
@@ -99,16 +101,20 @@ void pending_list_waits(pending *pending, bool thorough, waits *waits)
         list_waits_of(pending, each, waits);
 }
 
-uint64_t pending_sum_sizes(pending *pending)
+range *pending_find(pending *pending, uint64_t address)
 {
-    uint64_t bytes = 0;
     FOR_EACH (release_queue, queue, &pending->queues, link)
-        for (const range *each = queue->first; each;
-             each = each == queue->last ? NULL : each->chain)
-            bytes += each->size;
-    for (const range *each = pending->unsorted; each; each = each->chain)
-        bytes += each->size;
-    return bytes;
+        for (range *each = queue->first; each; each = each->chain)
+            if (each->address == address)
+                return each;
+    return NULL;
+}
+
+static range *uncount(pending *pending, range *chain)
+{
+    for (const range *each = chain; each; each = each->chain)
+        pending->bytes -= each->size;
+    return chain;
 }
 
 /* Cuts the queue's buffers off up to `last`, and appends them to a chain that ends at `end`. */
@@ -117,6 +123,7 @@ static range **cut(pending *pending, release_queue *queue, range *last, range **
     *end = queue->first;
     queue->first = last->chain;
     last->chain = NULL;
+    uncount(pending, *end);
     if (!queue->first) {
         list_remove(&queue->link);
         timeline_unpin(queue->timeline);
@@ -162,7 +169,7 @@ range *pending_take_ready(pending *pending, bool thorough)
 {
     range *sources[] = {thorough ? pending_take_all(pending) : take_fronts(pending), NULL};
     if (pending->unsorted && !timelines_have_arenas(pending->timelines)) {
-        sources[1] = pending->unsorted;
+        sources[1] = uncount(pending, pending->unsorted);
         pending->unsorted = NULL;
     }
     range *ready = NULL;

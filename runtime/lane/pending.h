@@ -17,6 +17,7 @@ typedef struct pending {
     /* If not NULL, a buffer waits until this has reached its `ready_at`, besides for its uses. */
     timeline *own;
     uint64_t latest;
+    uint64_t bytes; /* the sum of the buffers' sizes */
     record_cache *records;
     timeline_set *timelines;
 } pending;
@@ -40,8 +41,8 @@ static inline timeline *pending_awaited(const pending *pending, const range *buf
     return pending->own && !timeline_reached(pending->own, buffer->ready_at) ? pending->own : NULL;
 }
 
-/* This looks at every buffer. */
-uint64_t pending_sum_sizes(pending *pending);
+/* The buffer at that address, or NULL. This looks at every buffer. */
+range *pending_find(pending *pending, uint64_t address);
 
 /* No buffer in it has a later `ready_at` than this. */
 static inline uint64_t pending_latest(const pending *pending)

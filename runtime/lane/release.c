@@ -19,11 +19,16 @@ static bool is_piece_in_use(const range *buffer)
     return buffer->lane->owner.purpose == FOR_TRANSFERS && may_be_in_use(buffer);
 }
 
+bool lane_is_captured(const range *buffer)
+{
+    return buffer->lane->owner.is_for_graphs && !buffer->lane->owner.bare && has_memory(buffer);
+}
+
 /* Pieces share a signal until they add up. A pool of resources signals once for each submission
- * instead; see pool/resources.c. */
+ * instead; see pool/resources.c. A graph's memory may next be wanted when its stream captures. */
 static bool always_signals(const range *buffer)
 {
-    return buffer_is_unpooled(buffer) ||
+    return buffer_is_unpooled(buffer) || lane_is_captured(buffer) ||
            (has_memory(buffer) && lane_is(buffer->lane, SLOW_DEFERS) &&
             !buffer->lane->setup->limits->holds_resources && !is_piece_in_use(buffer) &&
             buffer->size >= SIGNALLED_AT_ONCE && (may_be_in_use(buffer) || uses_of(buffer)));
@@ -70,6 +75,12 @@ static bool is_signal_due(const range *buffer)
     return lane_owes_signal(lane, buffer->size, least_due);
 }
 
+static void stamp_stand_in(use *record)
+{
+    timeline *stand_in = timeline_stand_in(record->timeline);
+    record->stand_in_value = stand_in ? timeline_now(stand_in) : 0;
+}
+
 timeline *lane_stamp(range *buffer)
 {
     timeline *own = buffer->lane->owner.timeline;
@@ -82,8 +93,7 @@ timeline *lane_stamp(range *buffer)
         each->value = each->timeline == own && buffer_is_unpooled(buffer)
                           ? buffer->ready_at
                           : timeline_now(each->timeline);
-        timeline *stand_in = timeline_stand_in(each->timeline);
-        each->stand_in_value = stand_in ? timeline_now(stand_in) : 0;
+        stamp_stand_in(each);
     }
     if (always_signals(buffer) ||
         ((uses_of(buffer) ? !buffer->extras->has_resource : is_piece_in_use(buffer)) &&
@@ -161,10 +171,11 @@ static void note_release(const lane *lane, const range *buffer, uint64_t size)
     uint64_t causes = 0;
     for (const use *each = uses_of(buffer); each; each = each->next)
         causes += timeline_needs_device(each->timeline);
-    for (const use *each = uses_of(buffer); causes && each; each = each->next)
-        timeline_note_release(each->timeline, (size + causes - 1) / causes);
     bool is_abandoned = lane_is(lane, SLOW_CLOSED | SLOW_ORPHANED) && !lane->owner.arena_end &&
                         timeline_needs_device(lane->owner.timeline);
+    /* An abandoned lane's memory stays stranded after a user's signal, which one byte asks for. */
+    for (const use *each = uses_of(buffer); causes && each; each = each->next)
+        timeline_note_release(each->timeline, is_abandoned ? 1 : (size + causes - 1) / causes);
     if ((causes || is_abandoned) && timelines_unsignalled_device(lane->setup->timelines))
         lane->setup->tally->stranded += size;
 }
@@ -256,10 +267,40 @@ void lane_list_waits(lane *lane, waits *waits)
     HOLD_LANE(lane);
     if (!lane->owner.arena_end || lane->owner.is_for_graphs)
         pending_list_waits(&lane->pending, true, waits);
-    if (lane->owner.arena_end)
+    if (lane->owner.arena_end) {
+        FOR_EACH_BAND(band)
+        waits_add(waits, lane->owner.timeline, index_ready_at(lane_parked(lane, band)));
         return;
+    }
     waits_add(waits, lane->owner.timeline, pending_latest(&lane->pending));
     waits_add(waits, lane->owner.timeline, lane_ready_at(lane));
+}
+
+gpumem_status lane_release_again(lane *lane, uint64_t address, timeline *user)
+{
+    HOLD_LANE(lane);
+    range *buffer = pending_find(&lane->pending, address);
+    if (!buffer || !user)
+        return buffer ? GPUMEM_OK : GPUMEM_ERROR_NOT_FOUND;
+    use *record = extras_add_use(lane_records(lane), buffer, user);
+    if (!record)
+        return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
+    record->value = timeline_now(user);
+    stamp_stand_in(record);
+    timeline_note_release(user, 1);
+    return GPUMEM_OK;
+}
+
+uint64_t lane_bytes_in_use(lane *lane)
+{
+    HOLD_LANE(lane);
+    return lane->padded_bytes + lane->pending.bytes;
+}
+
+bool lane_has_had_release(lane *lane)
+{
+    HOLD_LANE(lane);
+    return lane->releases;
 }
 
 uint64_t lane_latest_release(lane *lane)

@@ -268,6 +268,6 @@ void tally_unstrand(tally *tally, uint64_t bytes)
 uint64_t tally_stranded(tally *tally, uint64_t completed)
 {
     if (atomic_exchange(&tally->stranded_since, completed) != completed)
-        tally->stranded = 0;
+        tally->unstranded += atomic_exchange(&tally->stranded, 0);
     return tally->stranded;
 }

@@ -50,6 +50,7 @@ typedef struct tally {
     /* Released bytes that wait for the whole device, and how far that was when they were reset. */
     _Atomic uint64_t stranded;
     _Atomic uint64_t stranded_since;
+    _Atomic uint64_t unstranded; /* all that waits for the device have ever taken off the count */
 } tally;
 
 /* A lane's part in the tally, which its lock and the tally's guard together. */

@@ -4,6 +4,7 @@ runtime_sources += \
 	runtime/pool/arena.c \
 	runtime/pool/bare.c \
 	runtime/pool/buffer.c \
+	runtime/pool/captured.c \
 	runtime/pool/commit.c \
 	runtime/pool/graphs.c \
 	runtime/pool/growth.c \
@@ -11,6 +12,7 @@ runtime_sources += \
 	runtime/pool/holdings.c \
 	runtime/pool/holds.c \
 	runtime/pool/internal.h \
+	runtime/pool/inherit.c \
 	runtime/pool/lanes.c \
 	runtime/pool/manager.c \
 	runtime/pool/own.c \

@@ -127,6 +127,7 @@ gpumem_status address_adopt(gpumem_device *device, uint64_t address, uint64_t si
     return finish_taking(root, status);
 }
 
+/* A graph's output stays pending while the graph lives, so that it can be freed again. */
 gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *user, range **out)
 {
     timeline *arena_end = user ? timeline_pin_arena_end(user) : NULL;
@@ -135,6 +136,9 @@ gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *us
         status = finish_taking(*out, user ? buffer_note_use(*out, user, arena_end, &(use *){NULL})
                                           : GPUMEM_OK);
     timeline_unpin(arena_end);
+    if (!status && user && owner_of((*out)->lane)->is_for_graphs &&
+        !timeline_capture(user, &device->manager->timelines))
+        (void)buffer_keep_until(*out, graphs_pin_end_of(*out));
     return status;
 }
 
@@ -167,7 +171,7 @@ gpumem_status address_take_in_capture(gpumem_stream *stream, void *native, uint6
 {
     gpumem_device *device = stream->device;
     gpumem_arena *arena = NULL;
-    gpumem_status status = graphs_hold_arena(stream, native, &arena);
+    gpumem_status status = graphs_hold_arena(device, native, stream, &arena);
     /* A driver that cannot tell of a graph's end must still be able to free. */
     if (status && status != GPUMEM_ERROR_BAD_STATE)
         return status;

@@ -83,10 +83,29 @@ gpumem_status buffer_add_use(range *root, timeline *user, bool order)
     timeline_unpin(arena_end);
     if (status || is_ordered || !order || lane_is(lane, SLOW_DEFERS))
         return status;
-    status = timeline_follow(user, owner_of(lane)->timeline, previous_tenant);
+    if (!lane_is_captured(root) || !(status = captured_follow_tenant(root, user)))
+        status = timeline_follow(user, owner_of(lane)->timeline, previous_tenant);
     HOLD_LANE(lane);
     record->ordered |= !status && !arena_end;
     return status;
+}
+
+gpumem_status buffer_keep_until(range *root, timeline *end)
+{
+    gpumem_status status = end ? buffer_add_use(root, end, false) : GPUMEM_OK;
+    timeline_unpin(end);
+    return status;
+}
+
+timeline *buffer_pin_capture_end(const range *root)
+{
+    if (owner_of(root->lane)->is_for_graphs)
+        return graphs_pin_end_of(root);
+    if (device_is_frozen(buffer_device(root)))
+        return NULL;
+    HOLD_LANE(root->lane);
+    timeline *end = owner_of(root->lane)->arena_end;
+    return end ? timeline_pin(end) : NULL;
 }
 
 gpumem_status buffer_visit_timelines(const range *root, gpumem_status (*visit)(timeline *))
@@ -205,7 +224,10 @@ bool buffer_end(range *buffer)
     unpooled *set = buffer_is_unpooled(buffer) ? &pool_of(lane)->unpooled : NULL;
     if (lane_is(lane, SLOW_COUNTED))
         tally_sample(setup_of(lane)->tally, setup_of(lane)->totals);
+    bool is_left_to_graph = lane_is_captured(buffer) && captured_prepare_release(buffer);
     timeline *arena_end = lane_stamp(buffer);
+    if (is_left_to_graph)
+        buffer->ready_at = 0;
     if (set) {
         lock_take(&set->lock);
         atomic_fetch_add(&setup_of(lane)->device->manager->unpooled_count, 1);

@@ -3,13 +3,14 @@
 #include "pool/internal.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 typedef struct graph {
     struct graph *_Atomic next;
     uint64_t capture;
     gpumem_arena *arena;
     timeline *end; /* NULL once the graph is known to be gone, which its arena may outlast */
-    const bare_identity *bare; /* of the stream that allocated first, if that is bare */
+    const bare_identity *bare; /* whose cache the arena is once the graph is gone, or NULL */
     /* The manager's list and the driver. The driver lets go on a thread that may not call it back,
      * and perhaps after the device has closed, so it touches nothing of the device's. */
     atomic_uint owners;
@@ -42,21 +43,36 @@ static void reach_end(graph *record)
     record->end = NULL;
 }
 
+/* As is_gone, and lets go of what waited for that. */
+static bool has_ended(graph *record)
+{
+    if (is_gone(record))
+        reach_end(record);
+    return !record->end;
+}
+
 /* Takes over the arena of a graph that the bare stream made earlier, if one is gone. */
 static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
 {
     HOLD_LOCK(&manager->lock);
     graph *_Atomic *link = &manager->graphs;
-    while (*link && !(bare && (*link)->bare == bare && is_gone(*link)))
+    while (*link &&
+           !(bare && (*link)->bare == bare && has_ended(*link) && inherit_arena((*link)->arena)))
         link = &(*link)->next;
     graph *found = *link;
     if (!found)
         return NULL;
     *link = found->next;
     gpumem_arena *arena = found->arena;
-    reach_end(found);
     free(found);
     return arena;
+}
+
+void graphs_bequeath(lane *heir)
+{
+    ASSERT_HELD(RANK_MANAGER);
+    for (graph *each = setup_of(heir)->device->manager->graphs; each; each = each->next)
+        inherit_from(heir, each->arena, has_ended(each));
 }
 
 static graph *find(manager *manager, uint64_t capture)
@@ -68,10 +84,12 @@ static graph *find(manager *manager, uint64_t capture)
     return found;
 }
 
-static gpumem_arena *hold_known(manager *manager, uint64_t capture)
+static gpumem_arena *hold_known(manager *manager, uint64_t capture, bool may_cache)
 {
     HOLD_LOCK(&manager->lock);
     graph *found = find(manager, capture);
+    if (found && !may_cache)
+        found->bare = NULL;
     return found ? arena_hold(found->arena) : NULL;
 }
 
@@ -82,24 +100,62 @@ timeline *graphs_pin_end(gpumem_device *device, uint64_t capture)
     return found && found->end ? timeline_pin(found->end) : NULL;
 }
 
-/* Two threads may each add one for the same capture, which does no harm. */
-static gpumem_status add(stream_state *state, void *native, uint64_t capture, gpumem_arena **out)
+timeline *graphs_pin_end_of(const range *root)
 {
-    gpumem_device *device = state->stream.device;
-    const driver *driver = &device->driver;
+    if (!owner_of(root->lane)->is_for_graphs)
+        return NULL;
+    HOLD_LOCK(&buffer_device(root)->manager->lock);
+    const timeline *arena_end = owner_of(lane_lock(root->lane))->arena_end;
+    lane_unlock(root->lane);
+    graph *found = buffer_device(root)->manager->graphs;
+    while (found && found->arena->end != arena_end)
+        found = found->next;
+    return found && found->end ? timeline_pin(found->end) : NULL;
+}
+
+gpumem_status graphs_free_again(gpumem_device *device, uint64_t address, timeline *user)
+{
+    gpumem_status status = GPUMEM_ERROR_NOT_FOUND;
+    HOLD_LOCK(&device->manager->lock);
+    for (graph *record = device->manager->graphs; record; record = record->next)
+        FOR_EACH (pool_lane, each, &record->arena->lanes, of_arena)
+            if (status == GPUMEM_ERROR_NOT_FOUND && !is_gone(record))
+                status = lane_release_again(&each->lane, address, user);
+    return status;
+}
+
+/* A stream that captures: its handle, or for a caller who has none its timeline. */
+typedef struct capturer {
+    uint64_t capture;
+    const bare_identity *bare;
+    void *native;
+    timeline *timeline;
+} capturer;
+
+static gpumem_status watch(const driver *driver, capturer by, graph *record)
+{
+    return by.timeline ? timeline_watch_graph(by.timeline, by.capture, let_go, record)
+                       : driver->queues.watch_graph(driver->device, by.native, let_go, record);
+}
+
+/* Two threads may each add one for the same capture, which does no harm. */
+static gpumem_status hold_or_add(gpumem_device *device, capturer by, gpumem_arena **out)
+{
+    if ((*out = hold_known(device->manager, by.capture, by.bare)))
+        return GPUMEM_OK;
     graph *added = malloc(sizeof *added);
     if (!added)
         return FAIL_NO_HOST_MEMORY("a graph's record");
-    *added = (graph){.capture = capture,
-                     .arena = take_spare(device->manager, state->bare),
-                     .bare = state->bare,
+    *added = (graph){.capture = by.capture,
+                     .arena = take_spare(device->manager, by.bare),
+                     .bare = by.bare,
                      .owners = 2};
     gpumem_status status = added->arena ? GPUMEM_OK : arena_create(device, &added->arena);
     if (!status) {
-        added->arena->is_for_graphs = true;
+        added->arena->graphs_served++;
         status = timeline_open(&device->manager->timelines, OF_ARENA_END, NULL, 0, &added->end);
     }
-    if (status || (status = driver->queues.watch_graph(driver->device, native, let_go, added))) {
+    if (status || (status = watch(&device->driver, by, added))) {
         reach_end(added);
         arena_drop(added->arena);
         free(added);
@@ -113,17 +169,24 @@ static gpumem_status add(stream_state *state, void *native, uint64_t capture, gp
     return GPUMEM_OK;
 }
 
-gpumem_status graphs_hold_arena(gpumem_stream *stream, void *native, gpumem_arena **out)
+gpumem_status graphs_hold_arena(gpumem_device *device, void *native, gpumem_stream *cache,
+                                gpumem_arena **out)
 {
-    const driver *driver = &stream->device->driver;
+    const driver *driver = &device->driver;
     if (!driver->queues.watch_graph)
         return timeline_fail_capturing();
     gpumem_stream_facts facts = {.struct_size = sizeof facts};
     gpumem_status status = driver->queues.inspect(driver->device, native, true, &facts);
     if (status)
-        return health_note(stream->device->health, status);
-    *out = hold_known(stream->device->manager, facts.capture);
-    return *out ? GPUMEM_OK : add((stream_state *)stream, native, facts.capture, out);
+        return health_note(device->health, status);
+    capturer by = {facts.capture, cache ? ((stream_state *)cache)->bare : NULL, .native = native};
+    return hold_or_add(device, by, out);
+}
+
+gpumem_status graphs_hold_arena_of(gpumem_device *device, timeline *stream, uint64_t capture,
+                                   gpumem_arena **out)
+{
+    return hold_or_add(device, (capturer){capture, .timeline = stream}, out);
 }
 
 /* That there is a graph means that bare streams keep their caches, whether or not the whole
@@ -173,6 +236,33 @@ bool graphs_collect(gpumem_device *device, trim_reach reach)
            (atomic_exchange(&device->manager->graph_events_seen, now) != now ||
             reach.caches != TRIM_NO_CACHE) &&
            drop_arenas(device->manager, reach, false);
+}
+
+/* Whether a graph could end, other than one that the taker is capturing, and none has yet. A stream
+ * of gpumem's that is not capturing never waits for the whole device. */
+static bool is_end_awaited(manager *manager, const lane_owner *taker)
+{
+    bool may_wait = taker->bare;
+    bool has_others = false;
+    HOLD_LOCK(&manager->lock);
+    for (graph *each = manager->graphs; each; each = each->next) {
+        if (is_gone(each))
+            return false;
+        may_wait |= each->arena->end == taker->arena_end;
+        has_others |= each->arena->end != taker->arena_end;
+    }
+    return may_wait && has_others;
+}
+
+void graphs_await_end(gpumem_device *device, const lane_owner *taker)
+{
+    timeline *everything = NULL;
+    if (!is_end_awaited(device->manager, taker) || device_timeline(device, &everything) ||
+        health_note(device->health, device->driver.queues.finish(timeline_queue(everything))))
+        return;
+    uint64_t deadline_ns = clock_ns() + GRAPH_NOTICE_NS;
+    while (is_end_awaited(device->manager, taker) && clock_ns() < deadline_ns)
+        nanosleep(&(struct timespec){.tv_nsec = WAIT_SLICE_NS}, NULL);
 }
 
 void graphs_drop_all(gpumem_device *device)

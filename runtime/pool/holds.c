@@ -33,6 +33,11 @@ gpumem_status device_timeline(gpumem_device *device, timeline **out)
                 device->driver.info.backend);
 }
 
+bool device_is_frozen(gpumem_device *device)
+{
+    return timelines_are_frozen(&device->manager->timelines);
+}
+
 gpumem_device *device_hold(gpumem_device *device)
 {
     atomic_fetch_add(&device->manager->holds, 1);

@@ -21,6 +21,7 @@ typedef struct pool_lane {
     bool has_given[BAND_COUNT];       /* holes to another lane, since its last miss */
     uint64_t given_ns;
     uint64_t left_alone_until_ns;
+    uint64_t graphs_served; /* its arena's, when it last inherited; under the manager's lock */
 } pool_lane;
 
 /* A pool's released buffers that have blocks of their own. */
@@ -61,7 +62,7 @@ typedef struct residence {
 /* When idle memory was last taken from a pool's lanes. */
 typedef struct taking {
     uint64_t calls[BAND_COUNT];
-    uint64_t device_value; /* the whole device's completed one, when every lane was asked */
+    uint64_t unstranded; /* the tally's, when every lane was asked */
 } taking;
 
 struct gpumem_pool {
@@ -136,7 +137,8 @@ struct gpumem_arena {
     atomic_size_t handles;
     atomic_size_t holds;
     atomic_bool trims_at_end;
-    bool is_for_graphs; /* gpumem opened it, for a capture outside an arena */
+    /* How many captures outside an arena gpumem has used it for; 0 in the application's. */
+    uint64_t graphs_served;
     timeline *end;
     list lanes; /* guarded by the manager's lock */
 };
@@ -296,6 +298,9 @@ void share_take_idle(gpumem_pool *pool, const pool_lane *taker, asking asking);
 /* Moves all of a lane's completed memory to the common lane. True if nothing is left. */
 bool share_give_all(pool_lane *giver);
 
+/* The same for the parked memory alone, which in an arena's lane no graph has taken. */
+void share_give_parked(lane *giver);
+
 /* Finds the miss memory that other lanes have, and may serve it. */
 gpumem_status share_find(miss *miss, bool forced);
 
@@ -366,6 +371,35 @@ void stream_free(stream_state *state);
 
 /* graphs.c: something has happened that may let a graph's arena go. */
 void graphs_note_event(void);
+
+/* As graphs_hold_arena, for a caller that has the timeline of the capturing stream but no handle.
+ */
+gpumem_status graphs_hold_arena_of(gpumem_device *device, timeline *stream, uint64_t capture,
+                                   gpumem_arena **out);
+
+/* A graph that was destroyed ends only after its launches, and the driver does not tell of it
+ * before. So at the limit this waits for the whole device, and then briefly for such an end. */
+void graphs_await_end(gpumem_device *device, const lane_owner *taker);
+
+/* Has the lane of a graph inherit from all others. The caller holds the manager's lock. */
+void graphs_bequeath(lane *heir);
+
+/* inherit.c: whether a graph's lane serves, or leaves its memory to, graphs of that stream. */
+bool inherit_passes_to(const lane *from, const bare_identity *heir);
+
+/* The callers of these two hold the manager's lock. The first prepares the arena of a graph that is
+ * gone for the next, or is false. The second takes what the arena's graph cannot name. */
+bool inherit_arena(gpumem_arena *arena);
+void inherit_from(lane *heir, gpumem_arena *arena, bool is_gone);
+
+/* Serves the miss from what its lane has inherited, if it can. The caller holds the pool's lock. */
+gpumem_status inherit_take(miss *miss);
+
+/* captured.c: comes before lane_stamp. True if the buffer need not wait for its own stream. */
+bool captured_prepare_release(range *buffer);
+
+/* While the buffer's graph is being captured, puts `user` behind the memory's previous tenant. */
+gpumem_status captured_follow_tenant(range *root, timeline *user);
 
 /* buffer.c: as buffer_add_use without the order, under the lock of the root's lane. `arena_end` is
  * that of the user's arena or NULL. *out is the record, or stays NULL for the lane's

@@ -19,7 +19,7 @@ static gpumem_status add_lane(stream_state *state, gpumem_arena *arena, gpumem_p
                         .submissions = purpose == FOR_TRANSFERS ? NULL : state->stream.submissions,
                         .purpose = purpose,
                         .bare = state->bare,
-                        .is_for_graphs = state->bare && arena && arena->is_for_graphs,
+                        .is_for_graphs = arena && arena->graphs_served,
                         .arena_end = arena ? arena->end : NULL};
     HOLD_LOCK(&pool->lock);
     lane_init(
@@ -61,6 +61,24 @@ gpumem_status stream_add_lane(stream_state *state, gpumem_pool *pool, lane_purpo
 }
 
 /* All that an arena holds lives equally long, so its lanes have one purpose. */
+static gpumem_status find_or_add_in(gpumem_arena *arena, stream_state *state, gpumem_pool *pool,
+                                    pool_lane **out)
+{
+    FOR_EACH (pool_lane, each, &arena->lanes, of_arena) {
+        const lane *lane = &(*out = each)->lane;
+        if (pool_of(lane) == pool &&
+            (owner_of(lane)->stream_number == timeline_number(state->stream.timeline) ||
+             inherit_passes_to(lane, state->bare)))
+            return GPUMEM_OK;
+    }
+    gpumem_status status = add_lane(state, arena, pool, FOR_BUFFERS, out);
+    if (!status)
+        list_put_before(&arena->lanes, &(*out)->of_arena);
+    if (!status && state->bare)
+        state->bare->users++;
+    return status;
+}
+
 gpumem_status stream_lane(gpumem_stream *stream, gpumem_arena *arena, gpumem_pool *pool,
                           lane_purpose purpose, lane **out)
 {
@@ -70,19 +88,13 @@ gpumem_status stream_lane(gpumem_stream *stream, gpumem_arena *arena, gpumem_poo
     HOLD_LOCK(&stream->device->manager->lock);
     if (!arena)
         return stream_add_lane(state, pool, purpose, out);
-    FOR_EACH (pool_lane, each, &arena->lanes, of_arena) {
-        *out = &each->lane;
-        if (pool_of(*out) == pool &&
-            owner_of(*out)->stream_number == timeline_number(stream->timeline))
-            return GPUMEM_OK;
+    pool_lane *found = NULL;
+    gpumem_status status = find_or_add_in(arena, state, pool, &found);
+    if (!status && found->graphs_served != arena->graphs_served) {
+        found->graphs_served = arena->graphs_served;
+        graphs_bequeath(&found->lane);
     }
-    pool_lane *added = NULL;
-    gpumem_status status = add_lane(state, arena, pool, FOR_BUFFERS, &added);
-    if (!status)
-        list_put_before(&arena->lanes, &added->of_arena);
-    if (!status && state->bare)
-        state->bare->users++;
-    *out = (lane *)added;
+    *out = (lane *)found;
     return status;
 }
 

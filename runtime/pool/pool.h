@@ -210,11 +210,21 @@ gpumem_stream *arena_leave(gpumem_arena *arena, gpumem_stream *stream);
 /* The arena that the stream is in, held; or NULL. */
 gpumem_arena *arena_hold_entered(gpumem_stream *stream);
 
-/* The arena that gpumem keeps for the graph that the stream is capturing outside one, held. */
-gpumem_status graphs_hold_arena(gpumem_stream *stream, void *native, gpumem_arena **out);
+/* The arena that gpumem keeps for the graph that the stream is capturing outside one, held. `cache`
+ * is that stream if it is bare and wants pooled storage. Otherwise it is NULL, and the arena ends
+ * with the graph, as no later graph could have that memory. */
+gpumem_status graphs_hold_arena(gpumem_device *device, void *native, gpumem_stream *cache,
+                                gpumem_arena **out);
 
 /* What that graph's end reaches, pinned; or NULL if gpumem keeps no arena for the capture. */
 timeline *graphs_pin_end(gpumem_device *device, uint64_t capture);
+
+/* The same for the graph whose arena holds the buffer. */
+timeline *graphs_pin_end_of(const range *root);
+
+/* Each launch of a graph allocates its outputs anew, so a program may free one again while the
+ * graph is alive. This is lane_release_again for all such graphs. */
+gpumem_status graphs_free_again(gpumem_device *device, uint64_t address, timeline *user);
 
 /* Drops the arenas of graphs that can no longer be launched. False if there was none. Another graph
  * may name memory that was freed into such an arena, such as a library's workspace. So on a bare
@@ -345,6 +355,16 @@ void pool_return_record(gpumem_pool *pool, range *record);
 /* Records that work on `user` uses the root. If `order`, that timeline is made to wait for the
  * memory's previous tenant too. */
 gpumem_status buffer_add_use(range *root, timeline *user, bool order);
+
+/* Holds the memory back until a graph's or an arena's end, which may be NULL. It takes the pin. */
+gpumem_status buffer_keep_until(range *root, timeline *end);
+
+/* An end that comes after the capture of the buffer's graph, pinned. NULL if it has no graph, or if
+ * the device is frozen, so that no wait for that can end before the capture does. */
+timeline *buffer_pin_capture_end(const range *root);
+
+/* Whether a stream is in an arena, which keeps the whole device's timeline where it is. */
+bool device_is_frozen(gpumem_device *device);
 
 /* Calls visit(timeline) for its own timeline and each that has used it, until one fails. Nobody
  * else holds the root. */

@@ -188,6 +188,7 @@ gpumem_status pressure_serve(miss *miss)
         contested += news == NO_NEWS || (news == WORK_COMPLETED && others_called);
         if (contested > MOST_CONTESTED_TRIES ||
             !(news || others_called || ledger_await_change(&pool->ledger, &before, deadline_ns))) {
+            graphs_await_end(device, owner_of(&miss->taker->lane));
             bool awaits_submission = waits_check_submitted(&waits);
             error_restore(&lack);
             if (awaits_submission)

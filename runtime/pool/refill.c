@@ -30,14 +30,14 @@ static gpumem_status limit_stranded(gpumem_pool *pool, lane *lane)
     return status;
 }
 
-/* After a wait for the device, every lane is asked once. A miss asks only a few, and would go on
- * finding newer ones that have to wait again. The caller holds the pool's lock. */
+/* Once waits for the device have set much memory free, every lane is asked. A miss asks only a few,
+ * and would go on finding newer ones that have to wait again. The caller holds the pool's lock. */
 static void collect_unstranded(gpumem_pool *pool, const pool_lane *taker)
 {
-    timeline *device = timelines_unsignalled_device(pool->setup.timelines);
-    if (!device || pool->last_taking.device_value == timeline_completed(device))
+    uint64_t unstranded = pool->kind->tally.unstranded;
+    if (unstranded - pool->last_taking.unstranded < STRANDED_ALLOWANCE / 2)
         return;
-    pool->last_taking.device_value = timeline_completed(device);
+    pool->last_taking.unstranded = unstranded;
     share_take_idle(pool, taker, (asking){.band = BAND_COUNT, .thorough = true});
 }
 

@@ -163,6 +163,14 @@ bool share_give_all(pool_lane *giver)
     return lane_look(lane).is_empty;
 }
 
+void share_give_parked(lane *giver)
+{
+    FOR_EACH_BAND(band)
+    take_completed(lane_parked(giver, band), band, (move){.looks = SIZE_MAX}, false);
+    lane_note_change(lane_lock(giver));
+    lane_unlock(giver);
+}
+
 static uint64_t common_bytes(gpumem_pool *pool)
 {
     uint64_t bytes = 0;
@@ -283,6 +291,9 @@ gpumem_status share_find(miss *miss, bool forced)
         take_all(miss, &from, (move){.small_size = miss->request.extent, .only_persistent = true});
         return GPUMEM_OK;
     }
+    gpumem_status status = GPUMEM_OK;
+    if (owner_of(&taker->lane)->is_for_graphs && ((status = inherit_take(miss)) || *miss->out))
+        return status;
     /* An arena takes nothing while its own holes would do for a view. */
     bool in_arena = owner_of(&taker->lane)->arena_end;
     lane_figures own = lane_look(&taker->lane);
@@ -290,7 +301,6 @@ gpumem_status share_find(miss *miss, bool forced)
         own.free_bytes[from.band] >= miss->request.extent)
         return GPUMEM_OK;
 
-    gpumem_status status = GPUMEM_OK;
     /* Resources are large beside their chunks, and pack well only with all holes to choose from. */
     if (pool->facts.limits->holds_resources && pool->setup.splits && !in_arena) {
         share_take_idle(

@@ -7,8 +7,11 @@ void trim_now(gpumem_pool *pool, trim_reach reach)
     growth_collect(pool, SIZE_MAX);
     bool spared = false;
     FOR_EACH (pool_lane, each, &pool->lanes, of_pool) {
-        if (lane_keeps_memory(&each->lane) && !owner_of(&each->lane)->arena_end &&
-            trim_spares(reach, owner_of(&each->lane)->bare))
+        const lane_owner *owner = owner_of(&each->lane);
+        if (owner->arena_end && owner->bare && !trim_spares(reach, owner->bare))
+            share_give_parked(&each->lane);
+        else if (lane_keeps_memory(&each->lane) && !owner->arena_end &&
+                 trim_spares(reach, owner->bare))
             spared = true;
         else if (share_give_all(each))
             lane_free_if_done(each);

@@ -90,6 +90,46 @@ gpumem_status timeline_queue_outside_capture(timeline *timeline,
     return capture_state_of(timeline) ? GPUMEM_OK : queue_work(context);
 }
 
+/* The signal lock keeps the stream's last release out, after which its handle is not to be used. */
+static uint64_t find_capture(timeline *timeline)
+{
+    const gpumem_queues *queues = timeline->queues;
+    gpumem_stream_facts facts = {.struct_size = sizeof facts};
+    return queues->watch_graph && capture_state_of(timeline) == CAPTURING &&
+                   !queues->inspect(timeline->set->device, queues->native(timeline->queue), true,
+                                    &facts)
+               ? facts.capture
+               : 0;
+}
+
+uint64_t timeline_capture(timeline *timeline, const timeline_set *set)
+{
+    HOLD_LOCK(&timeline->signal_lock);
+    return timeline->set == set ? find_capture(timeline) : 0;
+}
+
+gpumem_status timeline_watch_graph(timeline *timeline, uint64_t capture, void (*gone)(void *),
+                                   void *context)
+{
+    const gpumem_queues *queues = timeline->queues;
+    HOLD_LOCK(&timeline->signal_lock);
+    return find_capture(timeline) == capture
+               ? queues->watch_graph(timeline->set->device, queues->native(timeline->queue), gone,
+                                     context)
+               : FAIL(GPUMEM_ERROR_BAD_STATE, "the stream's capture has ended");
+}
+
+gpumem_status timeline_join(timeline *follower, timeline *leader)
+{
+    uint64_t capture = timeline_capture(follower, leader->set);
+    HOLD_LOCK(&leader->signal_lock);
+    if (capture && leader->queues->join && find_capture(leader) == capture)
+        return health_note(leader->health, leader->queues->join(follower->queue, leader->queue));
+    return FAIL(GPUMEM_ERROR_BAD_STATE,
+                "the buffer belongs to a graph that is being captured; let the stream join that "
+                "capture before it uses the buffer, or wait until the capture has ended");
+}
+
 timeline *timeline_pin_arena_end(timeline *timeline)
 {
     if (LIKELY(!timeline_is_frozen(timeline)))

@@ -124,6 +124,11 @@ static inline bool timeline_reached(timeline *timeline, uint64_t value)
     return value <= timeline_completed(timeline);
 }
 
+static inline bool timelines_are_frozen(timeline_set *set)
+{
+    return atomic_load(&set->frozen_count);
+}
+
 static inline bool timeline_is_frozen(timeline *timeline)
 {
     return atomic_load(&timeline->frozen_by);
@@ -299,6 +304,16 @@ gpumem_status timeline_check_running(timeline *timeline);
  * stream cannot enter an arena meanwhile. */
 gpumem_status timeline_queue_outside_capture(timeline *timeline,
                                              gpumem_status (*queue_work)(void *), void *context);
+
+/* The number of the capture that a stream of that set has under way outside an arena, or 0. */
+uint64_t timeline_capture(timeline *timeline, const timeline_set *set);
+
+/* Makes an edge in the graph that both capture outside an arena. Otherwise it is BAD_STATE. */
+gpumem_status timeline_join(timeline *follower, timeline *leader);
+
+/* The plugin's watch_graph, for that capture. It needs no handle. */
+gpumem_status timeline_watch_graph(timeline *timeline, uint64_t capture, void (*gone)(void *),
+                                   void *context);
 
 /* The end of the arena that the stream is in, pinned; or NULL. It needs no handle. */
 timeline *timeline_pin_arena_end(timeline *timeline);

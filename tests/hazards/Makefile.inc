@@ -17,9 +17,11 @@ tests_api_test_api_SOURCES += \
 	tests/hazards/endless_test.c \
 	tests/hazards/successor_test.c \
 	tests/hazards/capture_test.c \
+	tests/hazards/captured_test.c \
 	tests/hazards/device_test.c \
 	tests/hazards/graph.c tests/hazards/graph.h \
 	tests/hazards/green_test.c \
+	tests/hazards/inherit_test.c \
 	tests/hazards/model_test.c \
 	tests/hazards/neighbour_test.c \
 	tests/hazards/questions_test.c \

@@ -4,6 +4,8 @@
 
 #include "hazards/graph.h"
 
+#include <unistd.h>
+
 #define SIZE (16 * MIB)
 
 static inline void *take_on(const rig *rig, void *native, uint64_t size)
@@ -54,6 +56,25 @@ static inline void make_a_graph(void)
     DRIVER(destroy_executable, finish_capture(native));
     native_context_leave(0);
     native_stream_destroy(native);
+}
+
+/* A real driver tells of a graph's end from a thread of its own, a little later. */
+static inline void await_notice(void)
+{
+    if (!fake)
+        usleep(20000);
+}
+
+/* Captures a graph with a temporary and an output, destroys it, and gives the output. */
+static inline void *capture_output(const rig *rig, void *native, uint64_t size)
+{
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    cycle(rig, native, KIB);
+    void *output = take_on(rig, native, size);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    return output;
 }
 
 static inline gpumem_buffer *take_for(const rig *rig, void *native, gpumem_kind kind,
