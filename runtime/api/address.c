@@ -94,12 +94,10 @@ gpumem_status malloc_slowly(gpumem_stream *stream, uint64_t size, void **out)
     return address_give(buffer, out);
 }
 
-/* The stream is signalled now, since it may be capturing when the memory is wanted. */
 static gpumem_status free_again(gpumem_stream *stream, void *pointer)
 {
-    gpumem_status status = graphs_free_again(stream->device, (uintptr_t)pointer, stream->timeline);
-    if (!status)
-        timeline_probe(stream->timeline, timeline_now(stream->timeline));
+    gpumem_status status =
+        captured_free_again(stream->device, (uintptr_t)pointer, stream->timeline);
     return status == GPUMEM_ERROR_NOT_FOUND ? checker_find(stream->device, status) : status;
 }
 

@@ -54,8 +54,9 @@ static gpumem_status free_on_live_stream(gpumem_device *device, void *native, ui
         return status;
     status = facts.capture ? address_take_in_capture(stream, native, facts.capture, address, &root)
                            : address_take(device, address, stream->timeline, &root);
-    if (status == GPUMEM_ERROR_NOT_FOUND && !facts.capture)
-        status = graphs_free_again(device, address, stream->timeline);
+    if (status == GPUMEM_ERROR_NOT_FOUND)
+        status = facts.capture ? graphs_free_again_in(device, address, facts.capture)
+                               : graphs_free_again(device, address, stream->timeline);
     if (!status) {
         gpumem_kind kind = root ? gpumem_buffer_kind(root) : GPUMEM_KIND_STORAGE;
         buffer_release(root);

@@ -104,19 +104,30 @@ gpumem_status allocate_finish(range **buffer, gpumem_status status)
     return status;
 }
 
+/* While a request waited for graphs to end, another thread may have collected them. */
+static bool have_graphs_changed(gpumem_status status, uint64_t events, uint32_t *tries)
+{
+    return is_lack_of_room(status) && graphs_count_events() != events &&
+           ++*tries <= MOST_CONTESTED_TRIES;
+}
+
 static gpumem_status serve(gpumem_stream *stream, gpumem_pool *pool, lane *lane,
                            const request *request, range **out)
 {
     gpumem_status status = GPUMEM_OK;
     uint32_t attempt = 0;
+    uint32_t contested = 0;
+    uint64_t events = 0;
     do {
+        events = graphs_count_events();
         if ((status = pool_take(lane, request, out)) || *out)
             continue;
         graphs_collect(stream->device, TRIM_SPARINGLY);
         status = pool_refill(stream, lane, request, out);
         if (request->has_alternative && status == GPUMEM_ERROR_OUT_OF_MEMORY)
             return status;
-    } while (allocate_should_repeat(pool, request->size, status, &attempt));
+    } while (have_graphs_changed(status, events, &contested) ||
+             allocate_should_repeat(pool, request->size, status, &attempt));
     if (!status)
         return GPUMEM_OK;
     explain_failed_allocation(pool, request->size, status);

@@ -10,7 +10,7 @@
 #ifndef GPUMEM_HEAP_HEAP_H
 #define GPUMEM_HEAP_HEAP_H
 
-#include "lane/lane.h"
+#include "lane/release.h"
 #include "memory/export.h"
 
 typedef struct heap heap;

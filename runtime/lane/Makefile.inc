@@ -9,6 +9,7 @@ runtime_sources += \
 	runtime/lane/pending.c \
 	runtime/lane/pending.h \
 	runtime/lane/release.c \
+	runtime/lane/release.h \
 	runtime/lane/request.h \
 	runtime/lane/resource.c \
 	runtime/lane/resource.h \

@@ -93,6 +93,16 @@ use *extras_add_use(record_cache *records, range *buffer, timeline *user)
     return *link;
 }
 
+void extras_drop_ended_uses(record_cache *records, range *buffer)
+{
+    for (use **link = buffer->extras ? &buffer->extras->uses : NULL; link && *link;) {
+        if (use_is_over(*link))
+            remove_use(records, link);
+        else
+            link = &(*link)->next;
+    }
+}
+
 void extras_add_own_use(record_cache *records, range *buffer, timeline *own)
 {
     extras *extras = extras_of(records, buffer);

@@ -80,6 +80,17 @@ static inline use *uses_of(const range *buffer)
     return buffer->extras ? buffer->extras->uses : NULL;
 }
 
+/* For a released buffer: whether the use is known to be over. */
+static inline bool use_is_over(const use *record)
+{
+    return timeline_reached(record->timeline, record->value) ||
+           (record->stand_in_value &&
+            timeline_reached(timeline_stand_in(record->timeline), record->stand_in_value));
+}
+
+/* Forgets those uses of a pending buffer. */
+void extras_drop_ended_uses(record_cache *records, range *buffer);
+
 /* The record of `user` having used the buffer, made if need be. NULL if the host is out of
  * memory. */
 use *extras_add_use(record_cache *records, range *buffer, timeline *user);

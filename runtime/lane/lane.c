@@ -1,5 +1,5 @@
 /* A lane's life, and allocations that the warm path leaves to it: those with options. */
-#include "lane/lane.h"
+#include "lane/release.h"
 
 #include "base/error.h"
 

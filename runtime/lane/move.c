@@ -1,6 +1,8 @@
 /* Moving memory between two lanes of a pool, as it is mapped. */
 #include "lane/move.h"
 
+#include "lane/release.h"
+
 static void lock_both(lane *one, lane *other)
 {
     ASSERT_HELD(RANK_POOL);

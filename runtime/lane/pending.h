@@ -34,9 +34,7 @@ static inline bool pending_is_empty(const pending *pending)
 static inline timeline *pending_awaited(const pending *pending, const range *buffer)
 {
     for (const use *each = uses_of(buffer); each; each = each->next)
-        if (!timeline_reached(each->timeline, each->value) &&
-            !(each->stand_in_value &&
-              timeline_reached(timeline_stand_in(each->timeline), each->stand_in_value)))
+        if (!use_is_over(each))
             return each->timeline;
     return pending->own && !timeline_reached(pending->own, buffer->ready_at) ? pending->own : NULL;
 }

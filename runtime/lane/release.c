@@ -1,5 +1,5 @@
 /* Releases that the warm path leaves alone, and what becomes of them while they are pending. */
-#include "lane/lane.h"
+#include "lane/release.h"
 
 #include "base/error.h"
 
@@ -19,16 +19,31 @@ static bool is_piece_in_use(const range *buffer)
     return buffer->lane->owner.purpose == FOR_TRANSFERS && may_be_in_use(buffer);
 }
 
-bool lane_is_captured(const range *buffer)
+bool lane_is_graphs_memory(const range *buffer)
 {
-    return buffer->lane->owner.is_for_graphs && !buffer->lane->owner.bare && has_memory(buffer);
+    return buffer->lane->owner.is_for_graphs && has_memory(buffer);
+}
+
+/* The whole device's timeline is that of a bare stream's storage, where a use by it still matters:
+ * it keeps the memory from serving that stream again at once. */
+gpumem_status lane_note_use(range *root, timeline *user, timeline *arena_end, use **out)
+{
+    ASSERT_HELD(RANK_LANE);
+    const lane_owner *owner = owner_of(root->lane);
+    record_cache *records = lane_records(root->lane);
+    if ((arena_end && arena_end != owner->arena_end && !extras_add_use(records, root, arena_end)) ||
+        ((user != owner->timeline || timeline_needs_device(user)) &&
+         !(*out = extras_add_use(records, root, user))))
+        return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
+    return GPUMEM_OK;
 }
 
 /* Pieces share a signal until they add up. A pool of resources signals once for each submission
  * instead; see pool/resources.c. A graph's memory may next be wanted when its stream captures. */
 static bool always_signals(const range *buffer)
 {
-    return buffer_is_unpooled(buffer) || lane_is_captured(buffer) ||
+    return buffer_is_unpooled(buffer) ||
+           (lane_is_graphs_memory(buffer) && !buffer->lane->owner.bare) ||
            (has_memory(buffer) && lane_is(buffer->lane, SLOW_DEFERS) &&
             !buffer->lane->setup->limits->holds_resources && !is_piece_in_use(buffer) &&
             buffer->size >= SIGNALLED_AT_ONCE && (may_be_in_use(buffer) || uses_of(buffer)));
@@ -276,15 +291,34 @@ void lane_list_waits(lane *lane, waits *waits)
     waits_add(waits, lane->owner.timeline, lane_ready_at(lane));
 }
 
+/* False if no pending buffer has the address. */
+static bool probe_other_users(lane *lane, uint64_t address, const timeline *user)
+{
+    WAITS(waits);
+    const range *buffer = pending_find(&lane_lock(lane)->pending, address);
+    for (const use *each = buffer && user ? uses_of(buffer) : NULL; each; each = each->next)
+        if (each->timeline != user)
+            waits_add(&waits, each->timeline, each->value);
+    lane_unlock(lane);
+    waits_probe(&waits);
+    return buffer;
+}
+
+/* Each free may be on a new stream, so the uses that are over must go. */
 gpumem_status lane_release_again(lane *lane, uint64_t address, timeline *user)
 {
+    if (!probe_other_users(lane, address, user))
+        return GPUMEM_ERROR_NOT_FOUND;
     HOLD_LANE(lane);
-    range *buffer = pending_find(&lane->pending, address);
-    if (!buffer || !user)
-        return buffer ? GPUMEM_OK : GPUMEM_ERROR_NOT_FOUND;
+    range *buffer = user ? pending_find(&lane->pending, address) : NULL;
+    if (!buffer)
+        return GPUMEM_OK;
+    extras_drop_ended_uses(lane_records(lane), buffer);
     use *record = extras_add_use(lane_records(lane), buffer, user);
     if (!record)
         return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
+    if (!record->value && user == timelines_unsignalled_device(lane->setup->timelines))
+        lane->setup->tally->stranded += buffer->size;
     record->value = timeline_now(user);
     stamp_stand_in(record);
     timeline_note_release(user, 1);

@@ -1,6 +1,8 @@
 /* The warm paths of buffers that own resources. */
 #include "lane/resource.h"
 
+#include "lane/release.h"
+
 range *lane_take_for_resource(lane *lane, resource *owned)
 {
     ASSERT_HELD(RANK_LANE);

@@ -5,6 +5,7 @@ runtime_sources += \
 	runtime/pool/bare.c \
 	runtime/pool/buffer.c \
 	runtime/pool/captured.c \
+	runtime/pool/choice.c \
 	runtime/pool/commit.c \
 	runtime/pool/graphs.c \
 	runtime/pool/growth.c \

@@ -133,7 +133,7 @@ gpumem_status address_take(gpumem_device *device, uint64_t address, timeline *us
     timeline *arena_end = user ? timeline_pin_arena_end(user) : NULL;
     gpumem_status status = find_and_lock(device, address, false, out);
     if (!status)
-        status = finish_taking(*out, user ? buffer_note_use(*out, user, arena_end, &(use *){NULL})
+        status = finish_taking(*out, user ? lane_note_use(*out, user, arena_end, &(use *){NULL})
                                           : GPUMEM_OK);
     timeline_unpin(arena_end);
     if (!status && user && owner_of((*out)->lane)->is_for_graphs &&
@@ -157,8 +157,8 @@ gpumem_status address_take_in_slot(gpumem_device *device, uint64_t address, uint
         return finish_taking(
             root, bare->is_current && (bare->serial || owner_of(root->lane)->arena_end)
                       ? GPUMEM_OK
-                      : buffer_note_use(root, timelines_device(&device->manager->timelines), NULL,
-                                        &(use *){NULL}));
+                      : lane_note_use(root, timelines_device(&device->manager->timelines), NULL,
+                                      &(use *){NULL}));
     lane_unlock(root->lane);
     *out = NULL;
     return GPUMEM_OK;
@@ -180,8 +180,7 @@ gpumem_status address_take_in_capture(gpumem_stream *stream, void *native, uint6
         const lane_owner *owner = owner_of((*out)->lane);
         if (!arena || owner->arena_end != arena->end || !owner->bare ||
             owner->bare->slot != ((stream_state *)stream)->bare->slot)
-            status =
-                buffer_note_use(*out, timeline_stand_in(stream->timeline), end, &(use *){NULL});
+            status = lane_note_use(*out, timeline_stand_in(stream->timeline), end, &(use *){NULL});
         status = finish_taking(*out, status);
     }
     timeline_unpin(end);

@@ -54,20 +54,6 @@ void pool_return_record(gpumem_pool *pool, range *record)
     records_return(&spent, 0, 1);
 }
 
-/* The whole device's timeline is that of a bare stream's storage, where a use by it still matters:
- * it keeps the memory from serving that stream again at once. */
-gpumem_status buffer_note_use(range *root, timeline *user, timeline *arena_end, use **out)
-{
-    ASSERT_HELD(RANK_LANE);
-    const lane_owner *owner = owner_of(root->lane);
-    record_cache *records = lane_records(root->lane);
-    if ((arena_end && arena_end != owner->arena_end && !extras_add_use(records, root, arena_end)) ||
-        ((user != owner->timeline || timeline_needs_device(user)) &&
-         !(*out = extras_add_use(records, root, user))))
-        return FAIL_NO_HOST_MEMORY("the record of a buffer's use");
-    return GPUMEM_OK;
-}
-
 /* A wait within a graph does nothing for the stream's work after the capture, so it is
  * not noted. */
 gpumem_status buffer_add_use(range *root, timeline *user, bool order)
@@ -76,15 +62,16 @@ gpumem_status buffer_add_use(range *root, timeline *user, bool order)
     timeline *arena_end = timeline_pin_arena_end(user);
     use *record = NULL;
     lane_lock(lane);
-    gpumem_status status = buffer_note_use(root, user, arena_end, &record);
+    gpumem_status status = lane_note_use(root, user, arena_end, &record);
     bool is_ordered = !record || record->ordered;
     uint64_t previous_tenant = root->ready_at;
     lane_unlock(lane);
     timeline_unpin(arena_end);
     if (status || is_ordered || !order || lane_is(lane, SLOW_DEFERS))
         return status;
-    if (!lane_is_captured(root) || !(status = captured_follow_tenant(root, user)))
-        status = timeline_follow(user, owner_of(lane)->timeline, previous_tenant);
+    status = lane_is_graphs_memory(root) && !owner_of(lane)->bare
+                 ? captured_follow_tenant(root, user, previous_tenant)
+                 : timeline_follow(user, owner_of(lane)->timeline, previous_tenant);
     HOLD_LANE(lane);
     record->ordered |= !status && !arena_end;
     return status;
@@ -224,7 +211,7 @@ bool buffer_end(range *buffer)
     unpooled *set = buffer_is_unpooled(buffer) ? &pool_of(lane)->unpooled : NULL;
     if (lane_is(lane, SLOW_COUNTED))
         tally_sample(setup_of(lane)->tally, setup_of(lane)->totals);
-    bool is_left_to_graph = lane_is_captured(buffer) && captured_prepare_release(buffer);
+    bool is_left_to_graph = lane_is_graphs_memory(buffer) && captured_prepare_release(buffer);
     timeline *arena_end = lane_stamp(buffer);
     if (is_left_to_graph)
         buffer->ready_at = 0;

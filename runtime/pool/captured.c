@@ -1,4 +1,4 @@
-/* Releasing what a stream of gpumem's allocated in a capture outside an arena.
+/* What streams of gpumem's do to memory that was allocated in a capture outside an arena.
  *
  * A stream takes no signal while it captures, and gpumem may never meet it at any other time. So
  * the release waits for the graph's end instead of for such a stream. If an earlier graph allocated
@@ -9,7 +9,7 @@
  * work on the buffer, or NULL if there is none. Without such a graph this returns NULL. */
 static timeline *pin_graph_end(range *buffer, timeline *user, timeline **earlier)
 {
-    gpumem_device *device = buffer_device(buffer);
+    gpumem_device *device = setup_of(buffer->lane)->device;
     uint64_t capture = timeline_capture(user, &device->manager->timelines);
     gpumem_arena *arena = NULL;
     *earlier = NULL;
@@ -33,19 +33,41 @@ bool captured_prepare_release(range *buffer)
             extras_replace_user(lane_records(buffer->lane), each, end, earlier);
         timeline_unpin(end);
     }
-    timeline *end = pin_graph_end(buffer, buffer_timeline(buffer), &earlier);
+    timeline *end = pin_graph_end(buffer, owner_of(buffer->lane)->timeline, &earlier);
     HOLD_LANE(buffer->lane);
-    bool is_covered = end && (!earlier || !buffer_note_use(buffer, earlier, end, &(use *){NULL}));
+    bool is_covered = end && (!earlier || !lane_note_use(buffer, earlier, end, &(use *){NULL}));
     timeline_unpin(end);
     return is_covered;
 }
 
-/* Releases in the capture leave no `ready_at`, so any of them may have been the previous tenant. */
-gpumem_status captured_follow_tenant(range *root, timeline *user)
+/* Outside a capture the stream is signalled now, since it may be capturing when the memory is
+ * wanted. */
+gpumem_status captured_free_again(gpumem_device *device, uint64_t address, timeline *user)
 {
-    timeline *own = buffer_timeline(root);
+    uint64_t capture = timeline_capture(user, &device->manager->timelines);
+    gpumem_arena *arena = NULL;
+    gpumem_status status = graphs_free_again(device, address, NULL);
+    if (status || (capture && (status = graphs_hold_arena_of(device, user, capture, &arena))))
+        return status;
+    arena_drop(arena);
+    if (capture)
+        return graphs_free_again_in(device, address, capture);
+    timeline *arena_end = timeline_pin_arena_end(user);
+    if (!(status = graphs_free_again(device, address, user)) && arena_end)
+        status = graphs_free_again(device, address, arena_end);
+    timeline_unpin(arena_end);
+    if (!status)
+        timeline_probe(user, timeline_now(user));
+    return status;
+}
+
+/* Releases in the capture leave no `ready_at`, so any of them may have been the previous tenant. */
+gpumem_status captured_follow_tenant(range *root, timeline *user, uint64_t tenant)
+{
+    timeline *own = owner_of(root->lane)->timeline;
     timeline *earlier = NULL;
-    timeline *end = lane_has_had_release(root->lane) ? pin_graph_end(root, own, &earlier) : NULL;
+    bool had_tenant = !timeline_reached(own, tenant) || lane_has_had_release(root->lane);
+    timeline *end = had_tenant ? pin_graph_end(root, own, &earlier) : NULL;
     timeline_unpin(end);
-    return end && !earlier ? timeline_join(user, own) : GPUMEM_OK;
+    return end && !earlier ? timeline_join(user, own) : timeline_follow(user, own, tenant);
 }

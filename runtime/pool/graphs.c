@@ -24,6 +24,11 @@ void graphs_note_event(void)
     events++;
 }
 
+uint64_t graphs_count_events(void)
+{
+    return events;
+}
+
 static void let_go(void *record)
 {
     if (atomic_fetch_sub(&((graph *)record)->owners, 1) == 1)
@@ -104,10 +109,10 @@ timeline *graphs_pin_end_of(const range *root)
 {
     if (!owner_of(root->lane)->is_for_graphs)
         return NULL;
-    HOLD_LOCK(&buffer_device(root)->manager->lock);
+    HOLD_LOCK(&setup_of(root->lane)->device->manager->lock);
     const timeline *arena_end = owner_of(lane_lock(root->lane))->arena_end;
     lane_unlock(root->lane);
-    graph *found = buffer_device(root)->manager->graphs;
+    graph *found = setup_of(root->lane)->device->manager->graphs;
     while (found && found->arena->end != arena_end)
         found = found->next;
     return found && found->end ? timeline_pin(found->end) : NULL;
@@ -263,6 +268,17 @@ void graphs_await_end(gpumem_device *device, const lane_owner *taker)
     uint64_t deadline_ns = clock_ns() + GRAPH_NOTICE_NS;
     while (is_end_awaited(device->manager, taker) && clock_ns() < deadline_ns)
         nanosleep(&(struct timespec){.tv_nsec = WAIT_SLICE_NS}, NULL);
+}
+
+gpumem_status graphs_free_again_in(gpumem_device *device, uint64_t address, uint64_t capture)
+{
+    timeline *everything = NULL;
+    timeline *end = graphs_pin_end(device, capture);
+    gpumem_status status = graphs_free_again(device, address, end);
+    if (!status && !(status = device_timeline(device, &everything)))
+        status = graphs_free_again(device, address, everything);
+    timeline_unpin(end);
+    return status;
 }
 
 void graphs_drop_all(gpumem_device *device)

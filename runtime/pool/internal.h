@@ -253,6 +253,10 @@ void pool_validate(gpumem_pool *pool, bool always);
 /* Frees a closed lane if it has nothing left. True if it did. */
 bool lane_free_if_done(pool_lane *closed);
 
+/* Makes a lane that neither the stream's table nor the arena, which may be NULL, lists yet. */
+gpumem_status stream_make_lane(stream_state *state, gpumem_arena *arena, gpumem_pool *pool,
+                               lane_purpose purpose, pool_lane **out);
+
 /* As stream_lane outside an arena, with the manager's lock held and not the pool's. */
 gpumem_status stream_add_lane(stream_state *state, gpumem_pool *pool, lane_purpose purpose,
                               lane **out);
@@ -399,11 +403,6 @@ gpumem_status inherit_take(miss *miss);
 bool captured_prepare_release(range *buffer);
 
 /* While the buffer's graph is being captured, puts `user` behind the memory's previous tenant. */
-gpumem_status captured_follow_tenant(range *root, timeline *user);
-
-/* buffer.c: as buffer_add_use without the order, under the lock of the root's lane. `arena_end` is
- * that of the user's arena or NULL. *out is the record, or stays NULL for the lane's
- * own timeline. */
-gpumem_status buffer_note_use(range *root, timeline *user, timeline *arena_end, use **out);
+gpumem_status captured_follow_tenant(range *root, timeline *user, uint64_t tenant);
 
 #endif

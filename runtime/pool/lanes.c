@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static gpumem_status add_lane(stream_state *state, gpumem_arena *arena, gpumem_pool *pool,
-                              lane_purpose purpose, pool_lane **out)
+gpumem_status stream_make_lane(stream_state *state, gpumem_arena *arena, gpumem_pool *pool,
+                               lane_purpose purpose, pool_lane **out)
 {
     gpumem_device *device = state->stream.device;
     pool_lane *added = *out = aligned_alloc(_Alignof(pool_lane), sizeof *added);
@@ -55,46 +55,8 @@ gpumem_status stream_add_lane(stream_state *state, gpumem_pool *pool, lane_purpo
         !grow_table(state, (size_t)most(2 * slot, (size_t)KIND_COUNT * PURPOSE_COUNT)))
         return FAIL_NO_HOST_MEMORY("a stream's lane");
     pool_lane *added = (pool_lane *)state->table->lanes[slot];
-    gpumem_status status = added ? GPUMEM_OK : add_lane(state, NULL, pool, purpose, &added);
+    gpumem_status status = added ? GPUMEM_OK : stream_make_lane(state, NULL, pool, purpose, &added);
     state->table->lanes[slot] = *out = (lane *)added;
-    return status;
-}
-
-/* All that an arena holds lives equally long, so its lanes have one purpose. */
-static gpumem_status find_or_add_in(gpumem_arena *arena, stream_state *state, gpumem_pool *pool,
-                                    pool_lane **out)
-{
-    FOR_EACH (pool_lane, each, &arena->lanes, of_arena) {
-        const lane *lane = &(*out = each)->lane;
-        if (pool_of(lane) == pool &&
-            (owner_of(lane)->stream_number == timeline_number(state->stream.timeline) ||
-             inherit_passes_to(lane, state->bare)))
-            return GPUMEM_OK;
-    }
-    gpumem_status status = add_lane(state, arena, pool, FOR_BUFFERS, out);
-    if (!status)
-        list_put_before(&arena->lanes, &(*out)->of_arena);
-    if (!status && state->bare)
-        state->bare->users++;
-    return status;
-}
-
-gpumem_status stream_lane(gpumem_stream *stream, gpumem_arena *arena, gpumem_pool *pool,
-                          lane_purpose purpose, lane **out)
-{
-    stream_state *state = (stream_state *)stream;
-    if (!arena && (*out = stream_find_lane(stream, pool, purpose)))
-        return GPUMEM_OK;
-    HOLD_LOCK(&stream->device->manager->lock);
-    if (!arena)
-        return stream_add_lane(state, pool, purpose, out);
-    pool_lane *found = NULL;
-    gpumem_status status = find_or_add_in(arena, state, pool, &found);
-    if (!status && found->graphs_served != arena->graphs_served) {
-        found->graphs_served = arena->graphs_served;
-        graphs_bequeath(&found->lane);
-    }
-    *out = (lane *)found;
     return status;
 }
 

@@ -226,14 +226,24 @@ timeline *graphs_pin_end_of(const range *root);
  * graph is alive. This is lane_release_again for all such graphs. */
 gpumem_status graphs_free_again(gpumem_device *device, uint64_t address, timeline *user);
 
+/* The same for a free in a capture that gpumem keeps an arena for. The memory then waits for that
+ * graph's end, and for the whole device, which covers the work from before the capture. */
+gpumem_status graphs_free_again_in(gpumem_device *device, uint64_t address, uint64_t capture);
+
+/* captured.c: whichever of the two suits a stream of gpumem's. */
+gpumem_status captured_free_again(gpumem_device *device, uint64_t address, timeline *user);
+
 /* Drops the arenas of graphs that can no longer be launched. False if there was none. Another graph
  * may name memory that was freed into such an arena, such as a library's workspace. So on a bare
  * stream the arena counts as part of the stream's cache, and serves its next capture. */
 bool graphs_collect(gpumem_device *device, trim_reach reach);
 void graphs_drop_all(gpumem_device *device);
+
+/* A number that changes whenever a graph begins or ends, or its arena goes. */
+uint64_t graphs_count_events(void);
 bool graphs_exist(const gpumem_device *device);
 
-/* ---- Allocating (lanes.c, refill.c, own.c, unpooled.c) ---- */
+/* ---- Allocating (choice.c, refill.c, own.c, unpooled.c) ---- */
 
 /* The lane that the stream allocates from, made if need be. `arena` may be NULL. The lane lasts
  * while the caller holds all three. */

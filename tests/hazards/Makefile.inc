@@ -20,6 +20,7 @@ tests_api_test_api_SOURCES += \
 	tests/hazards/captured_test.c \
 	tests/hazards/device_test.c \
 	tests/hazards/graph.c tests/hazards/graph.h \
+	tests/hazards/graph_limit_test.c \
 	tests/hazards/green_test.c \
 	tests/hazards/inherit_test.c \
 	tests/hazards/model_test.c \

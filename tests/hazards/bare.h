@@ -23,6 +23,20 @@ static inline uint64_t cycle(const rig *rig, void *native, uint64_t size)
     return (uintptr_t)pointer;
 }
 
+static inline void *take_wrapped(gpumem_stream *stream)
+{
+    void *pointer = NULL;
+    MUST(gpumem_malloc(stream, SIZE, &pointer));
+    return pointer;
+}
+
+static inline uint64_t cycle_wrapped(gpumem_stream *stream)
+{
+    void *pointer = take_wrapped(stream);
+    MUST(gpumem_free(stream, pointer));
+    return (uintptr_t)pointer;
+}
+
 static inline bool are_apart(uint64_t one, uint64_t other)
 {
     return one + SIZE <= other || other + SIZE <= one;

@@ -1,20 +1,6 @@
 /* Hazard 35: what becomes of memory that was allocated in a capture outside an arena. */
 #include "hazards/bare.h"
 
-static void *take_wrapped(gpumem_stream *stream)
-{
-    void *pointer = NULL;
-    MUST(gpumem_malloc(stream, SIZE, &pointer));
-    return pointer;
-}
-
-static uint64_t cycle_wrapped(gpumem_stream *stream)
-{
-    void *pointer = take_wrapped(stream);
-    MUST(gpumem_free(stream, pointer));
-    return (uintptr_t)pointer;
-}
-
 /* Captures a graph, destroys it, and gives its output. */
 static void *capture_wrapped(gpumem_stream *stream)
 {
@@ -307,6 +293,135 @@ PLAIN_TEST(bare, an_output_may_be_freed_after_each_launch)
     }
 }
 
+static void free_on(const rig *rig, gpumem_stream *stream, bool is_bare, void *pointer)
+{
+    MUST(is_bare ? gpumem_free_on(rig->device, gpumem_stream_native(stream), pointer)
+                 : gpumem_free(stream, pointer));
+}
+
+/* Either stream is bare or gpumem's, and the output may have been freed after an earlier launch.
+ * In the last two variants the second graph is captured in an arena. */
+PLAIN_TEST(bare, a_graph_keeps_an_output_that_it_frees_whatever_the_streams)
+{
+    need_cuda_or_hip();
+    for (int variant = 0; variant < 10; variant++) {
+        bool is_home_bare = variant & 1;
+        bool is_reader_bare = variant & 2;
+        rig rig = rig_open("auto", "");
+        gpumem_stream *reader = new_stream(&rig);
+        void *home = gpumem_stream_native(rig.stream);
+        gpumem_arena *arena = NULL;
+        native_context_enter(0);
+        DRIVER(begin, home, MODE_GLOBAL);
+        void *output = is_home_bare ? take_on(&rig, home, SIZE) : take_wrapped(rig.stream);
+        void *producer = finish_capture(home);
+        if (variant >= 4)
+            free_on(&rig, reader, is_reader_bare, output);
+        if (variant >= 8) {
+            MUST(gpumem_arena_create(rig.device, &arena));
+            MUST(gpumem_arena_enter(arena, reader));
+        }
+        DRIVER(begin, gpumem_stream_native(reader), MODE_GLOBAL);
+        free_on(&rig, reader, is_reader_bare, output);
+        void *consumer = finish_capture(gpumem_stream_native(reader));
+        if (arena)
+            MUST(gpumem_arena_leave(arena, reader));
+        DRIVER(destroy_executable, producer);
+        await_notice();
+        MUST(gpumem_device_sync(rig.device));
+        MUST(gpumem_stream_sync(reader));
+        void *next = is_home_bare ? capture_output(&rig, home, SIZE) : capture_wrapped(rig.stream);
+        CHECK(are_apart((uintptr_t)next, (uintptr_t)output));
+        free_on(&rig, rig.stream, is_home_bare, next);
+        DRIVER(destroy_executable, consumer);
+        native_context_leave(0);
+        gpumem_arena_release(arena);
+        gpumem_stream_release(reader);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
+}
+
+/* The second free is in a capture, so only a wait for the device brings the memory back. */
+PLAIN_TEST(bare, outputs_that_later_graphs_free_again_take_bounded_memory)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *native = gpumem_stream_native(rig.stream);
+    native_context_enter(0);
+    for (int i = 0; i < 400; i++) {
+        DRIVER(begin, native, MODE_GLOBAL);
+        void *output = take_wrapped(rig.stream);
+        void *producer = finish_capture(native);
+        MUST(gpumem_free(rig.stream, output));
+        DRIVER(begin, native, MODE_GLOBAL);
+        MUST(gpumem_free(rig.stream, output));
+        DRIVER(destroy_executable, finish_capture(native));
+        DRIVER(destroy_executable, producer);
+    }
+    native_context_leave(0);
+    AT_MOST(storage(&rig).peak_reserved_bytes, 2 * GIB);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+/* Each free signals its stream with an event, which lasts while the output waits for it. */
+PLAIN_TEST(bare_fake, an_output_that_is_freed_on_ever_new_streams_does_not_keep_them_all)
+{
+    need_fake();
+    need_busy_destruction();
+    rig rig = rig_open("auto", "");
+    void *home = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, home, MODE_GLOBAL);
+    void *output = take_on(&rig, home, SIZE);
+    void *graph = finish_capture(home);
+    for (int i = 0; i < 3000; i++) {
+        void *native = native_stream_create();
+        DRIVER(launch, graph, native);
+        MUST(gpumem_free_on(rig.device, native, output));
+        DRIVER(sync_stream, native);
+        native_stream_destroy(native);
+    }
+    AT_MOST(fake->usage(0).events, 500);
+    DRIVER(destroy_executable, graph);
+    native_context_leave(0);
+    native_stream_destroy(home);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+/* The zeros are captured work, which the branch has to follow. */
+PLAIN_TEST(bare, a_branch_can_announce_its_use_of_a_buffer_that_the_graph_zeroes)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    gpumem_stream *forked = new_stream(&rig);
+    void *origin = gpumem_stream_native(rig.stream);
+    void *branch = gpumem_stream_native(forked);
+    gpumem_buffer *source = TAKE(rig.stream, SIZE);
+    gpumem_buffer *zeroed = NULL;
+    gpumem_alloc_options options = {.struct_size = sizeof options, .flags = GPUMEM_ALLOC_ZEROED};
+    PAINT(rig.stream, source, 7);
+    native_context_enter(0);
+    DRIVER(begin, origin, MODE_GLOBAL);
+    order_behind(branch, origin);
+    MUST(gpumem_alloc_with(rig.stream, SIZE, &options, &zeroed));
+    MUST(gpumem_buffer_use(zeroed, forked));
+    kernel_copy(branch, gpumem_buffer_address(zeroed), gpumem_buffer_address(source), SIZE);
+    order_behind(origin, branch);
+    void *graph = finish_capture(origin);
+    DRIVER(launch, graph, origin);
+    HOLDS(rig.stream, zeroed, 7);
+    DRIVER(destroy_executable, graph);
+    native_context_leave(0);
+    gpumem_buffer_release(zeroed);
+    gpumem_buffer_release(source);
+    gpumem_stream_release(forked);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
 /* Each branch forks before the origin reads the previous tenant, and overwrites the memory. */
 PLAIN_TEST(bare, a_branch_that_announces_its_use_waits_for_the_previous_tenant)
 {
@@ -342,31 +457,4 @@ PLAIN_TEST(bare, a_branch_that_announces_its_use_waits_for_the_previous_tenant)
     gpumem_stream_release(forked);
     await_no_memory(&rig);
     rig_close(&rig);
-}
-
-/* The host runs ahead, so each graph has yet to run when the next one needs its memory. */
-PLAIN_TEST(bare, at_the_limit_a_capture_waits_for_graphs_that_were_launched_and_destroyed)
-{
-    need_cuda_or_hip();
-    for (int is_wrapped = 0; is_wrapped < 2; is_wrapped++) {
-        rig rig = rig_open("auto", "");
-        set_budget(&rig, 4 * SIZE);
-        void *native = is_wrapped ? gpumem_stream_native(rig.stream) : native_stream_create();
-        native_context_enter(0);
-        for (int i = 0; i < 100; i++) {
-            DRIVER(begin, native, MODE_GLOBAL);
-            uint64_t scratch = is_wrapped ? cycle_wrapped(rig.stream) : cycle(&rig, native, SIZE);
-            for (int copies = 0; copies < (fake ? 1 : 200); copies++)
-                kernel_copy(native, scratch, scratch + SIZE / 2, fake ? KIB : SIZE / 2);
-            void *graph = finish_capture(native);
-            DRIVER(launch, graph, native);
-            DRIVER(destroy_executable, graph);
-        }
-        DRIVER(sync_stream, native);
-        native_context_leave(0);
-        if (!is_wrapped)
-            native_stream_destroy(native);
-        await_no_memory(&rig);
-        rig_close(&rig);
-    }
 }

@@ -3,10 +3,10 @@
 set -euo pipefail
 tests=$SOURCE_DIR/tests
 defined=$(cat "$tests"/*/*_test.c | sed -nE \
-    -e 's/^(Test|[A-Z]+_TEST)\((\w+), (\w+).*/\2\/\3/p' \
+    -e 's/^(Test|[A-Z]+_TEST(_WITH)?)\((\w+), (\w+).*/\3\/\4/p' \
     -e 's/^CAPTURE_TEST\((\w+).*/capture\/\1/p')
 status=0
-for hazard in {1..30}; do
+for hazard in $(seq "$(grep -c '^| [0-9]' "$tests/hazards/README.md")"); do
     # shellcheck disable=SC2016 # the backquotes are Markdown's
     names=$(grep "^| $hazard |" "$tests/hazards/README.md" | grep -o '`[^`]*`' | tr -d '`') ||
         { echo "FAIL: hazard $hazard names no test" && status=1; }

@@ -1,0 +1,78 @@
+/* Hazard 37: captures at the pool's limit, while destroyed graphs still have to run. */
+#include "hazards/bare.h"
+
+#include <pthread.h>
+
+/* The host runs ahead, so each graph has yet to run when the next one needs its memory. */
+PLAIN_TEST(bare, at_the_limit_a_capture_waits_for_graphs_that_were_launched_and_destroyed)
+{
+    need_cuda_or_hip();
+    for (int is_wrapped = 0; is_wrapped < 2; is_wrapped++) {
+        rig rig = rig_open("auto", "");
+        set_budget(&rig, 4 * SIZE);
+        void *native = is_wrapped ? gpumem_stream_native(rig.stream) : native_stream_create();
+        native_context_enter(0);
+        for (int i = 0; i < 100; i++) {
+            DRIVER(begin, native, MODE_GLOBAL);
+            uint64_t scratch = is_wrapped ? cycle_wrapped(rig.stream) : cycle(&rig, native, SIZE);
+            for (int copies = 0; copies < (fake ? 1 : 200); copies++)
+                kernel_copy(native, scratch, scratch + SIZE / 2, fake ? KIB : SIZE / 2);
+            void *graph = finish_capture(native);
+            DRIVER(launch, graph, native);
+            DRIVER(destroy_executable, graph);
+        }
+        DRIVER(sync_stream, native);
+        native_context_leave(0);
+        if (!is_wrapped)
+            native_stream_destroy(native);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
+}
+
+typedef struct capturer {
+    pthread_t thread;
+    const rig *rig;
+    int refusals;
+} capturer;
+
+static void *capture_and_launch(void *context)
+{
+    capturer *self = context;
+    void *native = native_stream_create();
+    native_context_enter(0);
+    for (int i = 0; i < 1500; i++) {
+        void *scratch = NULL;
+        DRIVER(begin, native, MODE_RELAXED);
+        if (gpumem_malloc_on(self->rig->device, native, SIZE, 0, &scratch))
+            self->refusals++;
+        else
+            kernel_copy(native, (uintptr_t)scratch, (uintptr_t)scratch + KIB, KIB);
+        MUST(gpumem_free_on(self->rig->device, native, scratch));
+        void *graph = finish_capture(native);
+        DRIVER(launch, graph, native);
+        DRIVER(destroy_executable, graph);
+    }
+    DRIVER(sync_stream, native);
+    native_context_leave(0);
+    native_stream_destroy(native);
+    return NULL;
+}
+
+/* One thread may collect the graphs that another has waited for. */
+PLAIN_TEST(bare_fake, threads_that_capture_at_the_limit_are_not_refused)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    set_budget(&rig, 8 * SIZE);
+    fake->set_patience(1U << 30);
+    capturer all[] = {{.rig = &rig}, {.rig = &rig}, {.rig = &rig}};
+    for (size_t i = 0; i < COUNT(all); i++)
+        CHECK(pthread_create(&all[i].thread, NULL, capture_and_launch, &all[i]) == 0);
+    for (size_t i = 0; i < COUNT(all); i++)
+        CHECK(pthread_join(all[i].thread, NULL) == 0);
+    EQUAL(all[0].refusals + all[1].refusals + all[2].refusals, 0);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
