@@ -40,10 +40,10 @@ gpumem_status gpumem_buffer_commit(gpumem_buffer *buffer, uint64_t offset, uint6
         return status;
     gpumem_pool *pool = buffer_pool(buffer);
     uint64_t change = 0;
-    uint32_t attempt = 0;
+    retries so_far = retries_begin();
     do
         status = buffer_commit(buffer, offset, size, &change);
-    while (allocate_should_repeat(pool, size, status, &attempt));
+    while (allocate_should_repeat(pool, size, status, &so_far));
     if (status)
         explain_failed_allocation(pool, size, status);
     else

@@ -78,9 +78,9 @@ gpumem_status gpumem_pool_wake(gpumem_pool *pool)
     if (status || !pool_await_awake(pool))
         return status;
     graphs_collect(facts_of(pool)->device, TRIM_SPARINGLY);
-    uint32_t attempt = 0;
+    retries so_far = retries_begin();
     while (is_lack_of_room(status = wake_pool(pool)) &&
-           (shed_cache(pool) || allocate_may_retry(pool, pool_absent_bytes(pool), &attempt)))
+           (shed_cache(pool) || allocate_may_retry(pool, pool_absent_bytes(pool), &so_far)))
         continue;
     uint64_t needed = is_lack_of_room(status) ? pool_absent_bytes(pool) : 0;
     if (needed)

@@ -37,19 +37,23 @@ bool allocate_wants_retry(gpumem_pool *pool, uint64_t size, uint32_t attempt)
     return retry;
 }
 
-bool allocate_may_retry(gpumem_pool *pool, uint64_t size, uint32_t *attempt)
+/* Another thread may have collected the graphs that this one waited for. */
+bool allocate_may_retry(gpumem_pool *pool, uint64_t size, retries *so_far)
 {
-    return graphs_collect(facts_of(pool)->device, TRIM_FULLY) ||
-           allocate_wants_retry(pool, size, ++*attempt);
+    gpumem_device *device = facts_of(pool)->device;
+    bool may_fit =
+        graphs_collect(device, TRIM_FULLY) || (graphs_have_changed(device, so_far->graph_events) &&
+                                               ++so_far->contested <= MOST_CONTESTED_TRIES);
+    so_far->graph_events = graphs_count_events();
+    return may_fit || allocate_wants_retry(pool, size, ++so_far->attempts);
 }
 
 /* A pool that is in use again by now was only being compacted, or has woken. */
-bool allocate_should_repeat(gpumem_pool *pool, uint64_t size, gpumem_status status,
-                            uint32_t *attempt)
+bool allocate_should_repeat(gpumem_pool *pool, uint64_t size, gpumem_status status, retries *so_far)
 {
     if (status == GPUMEM_ERROR_BAD_STATE)
-        return !pool_await_awake(pool) && ++*attempt < MOST_CALLBACK_ATTEMPTS;
-    return is_lack_of_room(status) && allocate_may_retry(pool, size, attempt);
+        return !pool_await_awake(pool) && ++so_far->attempts < MOST_CALLBACK_ATTEMPTS;
+    return is_lack_of_room(status) && allocate_may_retry(pool, size, so_far);
 }
 
 gpumem_status allocate_check_sharing(gpumem_pool *pool)
@@ -104,30 +108,19 @@ gpumem_status allocate_finish(range **buffer, gpumem_status status)
     return status;
 }
 
-/* While a request waited for graphs to end, another thread may have collected them. */
-static bool have_graphs_changed(gpumem_status status, uint64_t events, uint32_t *tries)
-{
-    return is_lack_of_room(status) && graphs_count_events() != events &&
-           ++*tries <= MOST_CONTESTED_TRIES;
-}
-
 static gpumem_status serve(gpumem_stream *stream, gpumem_pool *pool, lane *lane,
                            const request *request, range **out)
 {
     gpumem_status status = GPUMEM_OK;
-    uint32_t attempt = 0;
-    uint32_t contested = 0;
-    uint64_t events = 0;
+    retries so_far = retries_begin();
     do {
-        events = graphs_count_events();
         if ((status = pool_take(lane, request, out)) || *out)
             continue;
         graphs_collect(stream->device, TRIM_SPARINGLY);
         status = pool_refill(stream, lane, request, out);
         if (request->has_alternative && status == GPUMEM_ERROR_OUT_OF_MEMORY)
             return status;
-    } while (have_graphs_changed(status, events, &contested) ||
-             allocate_should_repeat(pool, request->size, status, &attempt));
+    } while (allocate_should_repeat(pool, request->size, status, &so_far));
     if (!status)
         return GPUMEM_OK;
     explain_failed_allocation(pool, request->size, status);

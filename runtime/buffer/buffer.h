@@ -67,12 +67,25 @@ void allocate_set_callback(gpumem_device *device, gpumem_oom_callback callback, 
  * it now. */
 bool allocate_wants_retry(gpumem_pool *pool, uint64_t size, uint32_t attempt);
 
+/* Plain data: how often one request has been repeated, and why. */
+typedef struct retries {
+    uint32_t attempts;  /* after the callback, or a move that was in the way */
+    uint32_t contested; /* after other threads' graphs came and went */
+    uint64_t graph_events;
+} retries;
+
+/* Call it before the first try. */
+static inline retries retries_begin(void)
+{
+    return (retries){.graph_events = graphs_count_events()};
+}
+
 /* For a lack of room: whether graphs that are gone, or that callback, may have made some. */
-bool allocate_may_retry(gpumem_pool *pool, uint64_t size, uint32_t *attempt);
+bool allocate_may_retry(gpumem_pool *pool, uint64_t size, retries *so_far);
 
 /* The same for any outcome. It also waits for a move that was in the way. */
 bool allocate_should_repeat(gpumem_pool *pool, uint64_t size, gpumem_status status,
-                            uint32_t *attempt);
+                            retries *so_far);
 
 /* ---- References, checks and uses (life.c) ---- */
 

@@ -29,6 +29,13 @@ uint64_t graphs_count_events(void)
     return events;
 }
 
+bool graphs_have_changed(const gpumem_device *device, uint64_t earlier_events)
+{
+    while (device->manager->graphs_leaving)
+        nanosleep(&(struct timespec){.tv_nsec = WAIT_SLICE_NS}, NULL);
+    return events != earlier_events;
+}
+
 static void let_go(void *record)
 {
     if (atomic_fetch_sub(&((graph *)record)->owners, 1) == 1)
@@ -212,6 +219,7 @@ static bool drop_arenas(manager *manager, trim_reach reach, bool all)
         if (ends || is_gone(each))
             reach_end(each);
         if (ends) {
+            manager->graphs_leaving++;
             *link = each->next;
             each->next = ended;
             ended = each;
@@ -225,6 +233,7 @@ static bool drop_arenas(manager *manager, trim_reach reach, bool all)
         ended = each->next;
         arena_drop(each->arena);
         let_go(each);
+        manager->graphs_leaving--;
     }
     return any;
 }

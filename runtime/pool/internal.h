@@ -158,6 +158,7 @@ typedef struct manager {
     atomic_size_t holds;
     atomic_size_t unpooled_count; /* released, and not yet freed or called back for */
     atomic_bool has_resources;    /* ever */
+    atomic_size_t graphs_leaving; /* off the list, with memory that is not yet back in the pools */
     lock callbacks_lock;
     range *callbacks_due; /* of finished imports, latest batch first; `ready_at` is the batch */
 

@@ -241,6 +241,10 @@ void graphs_drop_all(gpumem_device *device);
 
 /* A number that changes whenever a graph begins or ends, or its arena goes. */
 uint64_t graphs_count_events(void);
+
+/* Whether that number has changed, once other threads have dropped the arenas that they are
+ * collecting. The caller holds no lock. */
+bool graphs_have_changed(const gpumem_device *device, uint64_t earlier_events);
 bool graphs_exist(const gpumem_device *device);
 
 /* ---- Allocating (choice.c, refill.c, own.c, unpooled.c) ---- */
