@@ -52,7 +52,7 @@ GPUMEM_API void gpumem_buffer_release(gpumem_buffer *buffer);
  *
  * A graph can wait only for work within its own capture. So during a capture outside an arena,
  * call this after `stream` has joined the capture, and call gpumem_buffer_record_use instead for a
- * buffer that is older than the capture. Otherwise this may fail with BAD_STATE. */
+ * buffer that is imported or is older than the capture. Otherwise this may fail with BAD_STATE. */
 GPUMEM_API gpumem_status gpumem_buffer_use(gpumem_buffer *buffer, gpumem_stream *stream);
 
 /* As gpumem_buffer_use, but `stream` is not made to wait. Use it if you have already made `stream`
@@ -131,8 +131,9 @@ GPUMEM_API gpumem_status gpumem_buffer_import(gpumem_stream *stream, uint64_t ha
 
 /* Stand-ins for cudaMallocAsync and cudaFreeAsync. Freed memory is reused only after the work that
  * is queued so far on the `stream` of the free, as well as on the home stream. Freeing NULL
- * succeeds, and freeing what is not a live allocation is NOT_FOUND. Each launch of a graph
- * allocates its outputs anew, so those may be freed again for as long as the graph exists. */
+ * succeeds, and freeing what is not a live allocation is NOT_FOUND. What a captured graph gets
+ * from gpumem_malloc and does not free counts as allocated anew at each launch, so it may be freed
+ * again for as long as the graph exists. */
 GPUMEM_API gpumem_status gpumem_malloc(gpumem_stream *stream, uint64_t size, void **out);
 GPUMEM_API gpumem_status gpumem_free(gpumem_stream *stream, void *pointer);
 

@@ -40,7 +40,7 @@ gpumem_status gpumem_buffer_commit(gpumem_buffer *buffer, uint64_t offset, uint6
         return status;
     gpumem_pool *pool = buffer_pool(buffer);
     uint64_t change = 0;
-    retries so_far = retries_begin();
+    retries so_far = retries_begin(pool);
     do
         status = buffer_commit(buffer, offset, size, &change);
     while (allocate_should_repeat(pool, size, status, &so_far));

@@ -78,7 +78,7 @@ gpumem_status gpumem_pool_wake(gpumem_pool *pool)
     if (status || !pool_await_awake(pool))
         return status;
     graphs_collect(facts_of(pool)->device, TRIM_SPARINGLY);
-    retries so_far = retries_begin();
+    retries so_far = retries_begin(pool);
     while (is_lack_of_room(status = wake_pool(pool)) &&
            (shed_cache(pool) || allocate_may_retry(pool, pool_absent_bytes(pool), &so_far)))
         continue;

@@ -221,6 +221,10 @@
 #define SLICES_A_TRY 200
 /* How long a driver may take to tell of a graph's end, once its launches have completed. */
 #define GRAPH_NOTICE_NS 50000000
+/* While other threads' graphs come and go, a request that does not fit is repeated for this long,
+ * and at least so often. */
+#define GRAPH_CONTEST_NS (2 * NS_A_SECOND)
+#define LEAST_GRAPH_TRIES 8
 /* Tries of a request while other threads keep allocating and releasing at a full budget. */
 #define MOST_CONTESTED_TRIES 500
 /* Where only a wait for the whole device frees memory, as under PyTorch after a graph, this much

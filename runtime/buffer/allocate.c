@@ -37,14 +37,22 @@ bool allocate_wants_retry(gpumem_pool *pool, uint64_t size, uint32_t attempt)
     return retry;
 }
 
+/* Other threads may go on ending graphs for ever, and none of those need make room. */
+static bool is_patient(retries *so_far)
+{
+    if (!so_far->contested++)
+        so_far->deadline_ns = clock_ns() + GRAPH_CONTEST_NS;
+    return so_far->contested <= LEAST_GRAPH_TRIES || clock_ns() < so_far->deadline_ns;
+}
+
 /* Another thread may have collected the graphs that this one waited for. */
 bool allocate_may_retry(gpumem_pool *pool, uint64_t size, retries *so_far)
 {
     gpumem_device *device = facts_of(pool)->device;
-    bool may_fit =
-        graphs_collect(device, TRIM_FULLY) || (graphs_have_changed(device, so_far->graph_events) &&
-                                               ++so_far->contested <= MOST_CONTESTED_TRIES);
-    so_far->graph_events = graphs_count_events();
+    bool may_fit = (graphs_collect(device, TRIM_FULLY) ||
+                    graphs_have_changed(device, so_far->graph_changes)) &&
+                   is_patient(so_far);
+    so_far->graph_changes = graphs_count_changes(device);
     return may_fit || allocate_wants_retry(pool, size, ++so_far->attempts);
 }
 
@@ -112,7 +120,7 @@ static gpumem_status serve(gpumem_stream *stream, gpumem_pool *pool, lane *lane,
                            const request *request, range **out)
 {
     gpumem_status status = GPUMEM_OK;
-    retries so_far = retries_begin();
+    retries so_far = retries_begin(pool);
     do {
         if ((status = pool_take(lane, request, out)) || *out)
             continue;

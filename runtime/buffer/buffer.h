@@ -70,14 +70,15 @@ bool allocate_wants_retry(gpumem_pool *pool, uint64_t size, uint32_t attempt);
 /* Plain data: how often one request has been repeated, and why. */
 typedef struct retries {
     uint32_t attempts;  /* after the callback, or a move that was in the way */
-    uint32_t contested; /* after other threads' graphs came and went */
-    uint64_t graph_events;
+    uint32_t contested; /* after graphs came or went */
+    uint64_t graph_changes;
+    uint64_t deadline_ns; /* for those, counted from the first */
 } retries;
 
 /* Call it before the first try. */
-static inline retries retries_begin(void)
+static inline retries retries_begin(gpumem_pool *pool)
 {
-    return (retries){.graph_events = graphs_count_events()};
+    return (retries){.graph_changes = graphs_count_changes(facts_of(pool)->device)};
 }
 
 /* For a lack of room: whether graphs that are gone, or that callback, may have made some. */

@@ -24,16 +24,16 @@ void graphs_note_event(void)
     events++;
 }
 
-uint64_t graphs_count_events(void)
+uint64_t graphs_count_changes(const gpumem_device *device)
 {
-    return events;
+    return device->manager->graph_changes;
 }
 
-bool graphs_have_changed(const gpumem_device *device, uint64_t earlier_events)
+bool graphs_have_changed(const gpumem_device *device, uint64_t earlier_count)
 {
     while (device->manager->graphs_leaving)
         nanosleep(&(struct timespec){.tv_nsec = WAIT_SLICE_NS}, NULL);
-    return events != earlier_events;
+    return graphs_count_changes(device) != earlier_count;
 }
 
 static void let_go(void *record)
@@ -63,13 +63,24 @@ static bool has_ended(graph *record)
     return !record->end;
 }
 
+/* Whether the arena may serve later captures. It would keep a released pool from ending. */
+static bool is_cache(const graph *record)
+{
+    if (!record->bare)
+        return false;
+    FOR_EACH (pool_lane, each, &record->arena->lanes, of_arena)
+        if (pool_of(&each->lane)->is_released)
+            return false;
+    return true;
+}
+
 /* Takes over the arena of a graph that the bare stream made earlier, if one is gone. */
 static gpumem_arena *take_spare(manager *manager, const bare_identity *bare)
 {
     HOLD_LOCK(&manager->lock);
     graph *_Atomic *link = &manager->graphs;
-    while (*link &&
-           !(bare && (*link)->bare == bare && has_ended(*link) && inherit_arena((*link)->arena)))
+    while (*link && !(bare && (*link)->bare == bare && has_ended(*link) && is_cache(*link) &&
+                      inherit_arena((*link)->arena)))
         link = &(*link)->next;
     graph *found = *link;
     if (!found)
@@ -177,6 +188,7 @@ static gpumem_status hold_or_add(gpumem_device *device, capturer by, gpumem_aren
     HOLD_LOCK(&device->manager->lock);
     added->next = device->manager->graphs;
     device->manager->graphs = added;
+    device->manager->graph_changes++;
     graphs_note_event();
     return GPUMEM_OK;
 }
@@ -206,7 +218,7 @@ gpumem_status graphs_hold_arena_of(gpumem_device *device, timeline *stream, uint
 static bool is_to_end(graph *record, trim_reach reach)
 {
     return is_gone(record) &&
-           !(record->bare && !record->bare->is_orphaned && trim_spares(reach, record->bare));
+           !(is_cache(record) && !record->bare->is_orphaned && trim_spares(reach, record->bare));
 }
 
 static bool drop_arenas(manager *manager, trim_reach reach, bool all)
@@ -233,6 +245,7 @@ static bool drop_arenas(manager *manager, trim_reach reach, bool all)
         ended = each->next;
         arena_drop(each->arena);
         let_go(each);
+        manager->graph_changes++;
         manager->graphs_leaving--;
     }
     return any;

@@ -159,6 +159,7 @@ typedef struct manager {
     atomic_size_t unpooled_count; /* released, and not yet freed or called back for */
     atomic_bool has_resources;    /* ever */
     atomic_size_t graphs_leaving; /* off the list, with memory that is not yet back in the pools */
+    _Atomic uint64_t graph_changes;
     lock callbacks_lock;
     range *callbacks_due; /* of finished imports, latest batch first; `ready_at` is the batch */
 

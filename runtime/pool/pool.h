@@ -239,12 +239,12 @@ gpumem_status captured_free_again(gpumem_device *device, uint64_t address, timel
 bool graphs_collect(gpumem_device *device, trim_reach reach);
 void graphs_drop_all(gpumem_device *device);
 
-/* A number that changes whenever a graph begins or ends, or its arena goes. */
-uint64_t graphs_count_events(void);
+/* A number that changes whenever a graph of the device gets an arena, or that arena goes. */
+uint64_t graphs_count_changes(const gpumem_device *device);
 
 /* Whether that number has changed, once other threads have dropped the arenas that they are
  * collecting. The caller holds no lock. */
-bool graphs_have_changed(const gpumem_device *device, uint64_t earlier_events);
+bool graphs_have_changed(const gpumem_device *device, uint64_t earlier_count);
 bool graphs_exist(const gpumem_device *device);
 
 /* ---- Allocating (choice.c, refill.c, own.c, unpooled.c) ---- */

@@ -2,6 +2,7 @@
 #include "hazards/bare.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* The host runs ahead, so each graph has yet to run when the next one needs its memory. */
 PLAIN_TEST(bare, at_the_limit_a_capture_waits_for_graphs_that_were_launched_and_destroyed)
@@ -73,6 +74,82 @@ PLAIN_TEST(bare_fake, threads_that_capture_at_the_limit_are_not_refused)
     for (size_t i = 0; i < COUNT(all); i++)
         CHECK(pthread_join(all[i].thread, NULL) == 0);
     EQUAL(all[0].refusals + all[1].refusals + all[2].refusals, 0);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+typedef struct churner {
+    gpumem_stream *stream;
+    atomic_int graphs;
+    atomic_bool is_to_stop;
+} churner;
+
+static void *make_small_graphs(void *context)
+{
+    churner *self = context;
+    void *native = gpumem_stream_native(self->stream);
+    native_context_enter(0);
+    for (; !self->is_to_stop; self->graphs++) {
+        void *scratch = NULL;
+        DRIVER(begin, native, MODE_RELAXED);
+        MUST(gpumem_malloc(self->stream, KIB, &scratch));
+        MUST(gpumem_free(self->stream, scratch));
+        DRIVER(destroy_executable, finish_capture(native));
+        usleep(5000);
+    }
+    native_context_leave(0);
+    return NULL;
+}
+
+/* A live graph holds the room, and the end of each small one looks like a reason to try again. */
+PLAIN_TEST(bare_fake, a_request_that_cannot_fit_is_refused_while_other_graphs_come_and_go)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    set_budget(&rig, 7 * SIZE);
+    void *native = native_stream_create();
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    cycle(&rig, native, 4 * SIZE);
+    void *graph = finish_capture(native);
+    churner other = {.stream = rig.stream};
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, make_small_graphs, &other) == 0);
+    while (!other.graphs)
+        usleep(1000);
+    EQUAL(gpumem_malloc_on(rig.device, native, 4 * SIZE, 0, &(void *){NULL}),
+          GPUMEM_ERROR_OVER_BUDGET);
+    other.is_to_stop = true;
+    CHECK(pthread_join(thread, NULL) == 0);
+    DRIVER(destroy_executable, graph);
+    native_context_leave(0);
+    native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
+PLAIN_TEST(bare_fake, a_pool_for_each_graph_does_not_pile_up_memory)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    native_context_enter(0);
+    for (int i = 0; i < 200; i++) {
+        gpumem_alloc_options options = {.struct_size = sizeof options};
+        gpumem_buffer *scratch = NULL;
+        MUST(gpumem_pool_create(rig.device, NULL, &options.pool));
+        DRIVER(begin, native, MODE_RELAXED);
+        MUST(gpumem_alloc_on(rig.device, native, SIZE, &options, &scratch));
+        gpumem_buffer_release(scratch);
+        DRIVER(destroy_executable, finish_capture(native));
+        gpumem_pool_release(options.pool);
+        MUST(gpumem_device_sync(rig.device));
+        CHECK(fake->usage(0).device_bytes <= 8 * SIZE);
+    }
+    native_context_leave(0);
+    native_stream_destroy(native);
     await_no_memory(&rig);
     rig_close(&rig);
 }
