@@ -20,9 +20,10 @@
  * If a new stream reuses a destroyed stream's handle, it gets none of that stream's memory until
  * the old work has finished. From then on the two may count as the same stream.
  *
- * A buffer's release names no stream. So if you release a buffer that was allocated in a capture,
- * a later capture on the same handle may reuse its memory at once, as in the frameworks' caches.
- * gpumem_free_on holds such memory back until the freeing stream's work has completed.
+ * Once a graph is gone, memory that was allocated in its capture can serve a later graph. After
+ * gpumem_free_on it first waits for the freeing stream's work. A buffer's release names no stream,
+ * so a buffer's memory waits for the whole device. But a `client` other than 0 gets the rule of the
+ * frameworks' caches: its next capture on the same handle may reuse that memory at once.
  *
  * On a backend that cannot wait for all of a device's streams, these calls are UNSUPPORTED, and
  * gpumem_device_end_stream does nothing. */

@@ -1,8 +1,10 @@
 /* The public calls on bare streams, off their warm paths. */
 #include "api/api.h"
 
-gpumem_status alloc_on_slowly(gpumem_device *device, void *native, uint64_t size,
-                              const gpumem_alloc_options *options, range **out)
+/* `may_cache` is whether the stream's later graphs may have the memory without a wait for the whole
+ * device, if it is allocated in a capture. */
+static gpumem_status allocate_on(gpumem_device *device, void *native, uint64_t size,
+                                 const gpumem_alloc_options *options, bool may_cache, range **out)
 {
     bool visible = options->kind != GPUMEM_KIND_STORAGE;
     bool zeroed = options->flags & GPUMEM_ALLOC_ZEROED;
@@ -21,12 +23,21 @@ gpumem_status alloc_on_slowly(gpumem_device *device, void *native, uint64_t size
     bool is_pooled_storage =
         !visible && !(options->flags & (GPUMEM_ALLOC_DEDICATED | GPUMEM_ALLOC_SHAREABLE));
     if (size && !arena && facts.capture)
-        status = graphs_hold_arena(device, native, is_pooled_storage ? stream : NULL, &arena);
+        status = graphs_hold_arena(device, native, may_cache && is_pooled_storage ? stream : NULL,
+                                   &arena);
     if (!status)
         status = allocate_in(stream, arena, size, options, out);
     arena_drop(arena);
     bare_end_use(stream);
     return status || !size || !zeroed ? status : allocate_finish(out, mapping_store(*out, NULL));
+}
+
+/* A handle's release cannot ask the stream about its work, and a later graph may run on any stream.
+ * Only a library's own cache, which a client number stands for, ignores that. */
+gpumem_status alloc_on_slowly(gpumem_device *device, void *native, uint64_t size,
+                              const gpumem_alloc_options *options, range **out)
+{
+    return allocate_on(device, native, size, options, options->client, out);
 }
 
 gpumem_status malloc_on_slowly(gpumem_device *device, void *native, uint64_t size,
@@ -38,7 +49,7 @@ gpumem_status malloc_on_slowly(gpumem_device *device, void *native, uint64_t siz
     if (status || (status = address_check(device, "gpumem_malloc_on")) ||
         (status =
              options_read(device, &(gpumem_alloc_options){.alignment = alignment}, &options)) ||
-        !size || (status = alloc_on_slowly(device, native, size, &options, &buffer)))
+        !size || (status = allocate_on(device, native, size, &options, true, &buffer)))
         return status;
     return address_give(buffer, out);
 }

@@ -95,7 +95,7 @@ void graphs_bequeath(lane *heir)
 {
     ASSERT_HELD(RANK_MANAGER);
     for (graph *each = setup_of(heir)->device->manager->graphs; each; each = each->next)
-        inherit_from(heir, each->arena, has_ended(each));
+        inherit_from(heir, each->arena, has_ended(each) && each->bare);
 }
 
 static graph *find(manager *manager, uint64_t capture)

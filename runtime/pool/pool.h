@@ -211,8 +211,8 @@ gpumem_stream *arena_leave(gpumem_arena *arena, gpumem_stream *stream);
 gpumem_arena *arena_hold_entered(gpumem_stream *stream);
 
 /* The arena that gpumem keeps for the graph that the stream is capturing outside one, held. `cache`
- * is that stream if it is bare and wants pooled storage. Otherwise it is NULL, and the arena ends
- * with the graph, as no later graph could have that memory. */
+ * is that stream if it is bare and its later graphs may have the memory. Otherwise it is NULL, and
+ * the arena ends with the graph. */
 gpumem_status graphs_hold_arena(gpumem_device *device, void *native, gpumem_stream *cache,
                                 gpumem_arena **out);
 

@@ -137,7 +137,7 @@ PLAIN_TEST(bare_fake, a_pool_for_each_graph_does_not_pile_up_memory)
     void *native = native_stream_create();
     native_context_enter(0);
     for (int i = 0; i < 200; i++) {
-        gpumem_alloc_options options = {.struct_size = sizeof options};
+        gpumem_alloc_options options = {.struct_size = sizeof options, .client = 1};
         gpumem_buffer *scratch = NULL;
         MUST(gpumem_pool_create(rig.device, NULL, &options.pool));
         DRIVER(begin, native, MODE_RELAXED);

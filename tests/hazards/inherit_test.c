@@ -118,6 +118,51 @@ PLAIN_TEST(bare_fake, a_branch_for_each_step_takes_bounded_memory)
     rig_close(&rig);
 }
 
+static gpumem_buffer *capture_buffer(const rig *rig, void *native, uint64_t client)
+{
+    native_context_enter(0);
+    DRIVER(begin, native, MODE_RELAXED);
+    gpumem_buffer *output = take_for(rig, native, GPUMEM_KIND_STORAGE, client);
+    DRIVER(destroy_executable, finish_capture(native));
+    native_context_leave(0);
+    await_notice();
+    return output;
+}
+
+/* The later graph may be launched on another stream. Only a library's cache takes that risk. */
+PLAIN_TEST(bare, a_later_graph_does_not_get_a_released_buffer_that_is_still_read)
+{
+    need_cuda_or_hip();
+    for (uint64_t client = 0; client < 2; client++) {
+        rig rig = rig_open("auto", "");
+        void *native = native_stream_create();
+        gpumem_buffer *output = capture_buffer(&rig, native, client);
+        uint64_t address = gpumem_buffer_address(output);
+        gate *gate = hold_bare(&rig, native);
+        gpumem_buffer_release(output);
+        output = capture_buffer(&rig, native, client);
+        EQUAL(are_apart(gpumem_buffer_address(output), address), client == 0);
+        LET_GO(gate);
+        gpumem_buffer_release(output);
+        native_stream_destroy(native);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
+}
+
+PLAIN_TEST(bare, buffers_of_a_graph_for_each_step_take_bounded_memory)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    for (int i = 0; i < 200; i++)
+        gpumem_buffer_release(capture_buffer(&rig, native, 0));
+    AT_MOST(storage(&rig).peak_reserved_bytes, 2 * GIB);
+    native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
 /* No later graph may have such memory, so it must not stay with the stream's graphs. */
 PLAIN_TEST(bare, pinned_and_dedicated_memory_of_graphs_that_are_gone_comes_back)
 {
