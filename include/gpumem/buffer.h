@@ -22,7 +22,8 @@ typedef struct gpumem_alloc_options {
     /* Takes the memory from this arena, which the stream need not have entered. */
     gpumem_arena *arena;
     /* For gpumem_alloc_on. Each library that gpumem allocates for picks a number of its own, so
-     * that none is given memory which another has just freed on the same stream. */
+     * that none is given memory which another has just freed on the same stream. A number other
+     * than 0 also loosens a rule for graph captures; see <gpumem/bare.h>. */
     uint64_t client;
     /* Takes the memory from this pool, not from the default one of `kind`. Leave `kind` at 0, or
      * set it to the pool's. */

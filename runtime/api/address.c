@@ -46,6 +46,18 @@ gpumem_status gpumem_buffer_leak(gpumem_buffer *buffer, uint64_t *address)
     return GPUMEM_OK;
 }
 
+/* A handle's release names no stream, so memory that needs one waits for all of them. */
+static gpumem_status find_for_handle(gpumem_device *device, uint64_t address, range **out)
+{
+    gpumem_status status = address_find(device, address, out);
+    if (!status && graphs_need_freeing_stream(buffer_root(*out)) &&
+        (status = buffer_use_anywhere(*out))) {
+        buffer_release(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
 gpumem_status gpumem_buffer_adopt(gpumem_device *device, uint64_t address, uint64_t size,
                                   gpumem_buffer **out)
 {
@@ -58,6 +70,11 @@ gpumem_status gpumem_buffer_adopt(gpumem_device *device, uint64_t address, uint6
         buffer_make_streamless(device_hold(device), *out, 0);
         return GPUMEM_OK;
     }
+    range *found = NULL;
+    status = graphs_exist(device) ? find_for_handle(device, address, &found) : GPUMEM_OK;
+    buffer_release(found);
+    if (status && status != GPUMEM_ERROR_NOT_FOUND)
+        return status;
     uint64_t allocated = 0;
     status = address_adopt(device, address, size, out, &allocated);
     return status == GPUMEM_ERROR_OUT_OF_BOUNDS
@@ -70,7 +87,7 @@ gpumem_status gpumem_buffer_find(gpumem_device *device, uint64_t address, gpumem
     gpumem_status status = CHECK_POINTERS(__func__, device, out);
     if (status || (status = address_check(device, __func__)))
         return status;
-    return address_find(device, address, out);
+    return find_for_handle(device, address, out);
 }
 
 gpumem_status address_give(range *buffer, void **out)

@@ -22,9 +22,11 @@ static gpumem_status allocate_on(gpumem_device *device, void *native, uint64_t s
     gpumem_arena *arena = size && options->arena ? arena_hold(options->arena) : NULL;
     bool is_pooled_storage =
         !visible && !(options->flags & (GPUMEM_ALLOC_DEDICATED | GPUMEM_ALLOC_SHAREABLE));
-    if (size && !arena && facts.capture)
-        status = graphs_hold_arena(device, native, may_cache && is_pooled_storage ? stream : NULL,
-                                   &arena);
+    if (size && !arena && facts.capture) {
+        status = graphs_hold_arena(device, native, is_pooled_storage ? stream : NULL, &arena);
+        if (!status && is_pooled_storage && !may_cache)
+            graphs_withhold(arena);
+    }
     if (!status)
         status = allocate_in(stream, arena, size, options, out);
     arena_drop(arena);
@@ -116,15 +118,6 @@ gpumem_status gpumem_device_end_stream(gpumem_device *device, void *native_strea
     return device ? bare_end_stream(device, native_stream) : FAIL_NULL("device");
 }
 
-static gpumem_status use_on_device(range *buffer)
-{
-    timeline *everything = NULL;
-    gpumem_status status = device_timeline(buffer_device(buffer), &everything);
-    return status || buffer->state == RANGE_EMPTY
-               ? status
-               : buffer_add_use(buffer_root(buffer), everything, false);
-}
-
 /* A wait for the device says nothing of work that is only captured. While a stream is in an arena
  * there is no such wait, and the graph needs no record for this. */
 static gpumem_status use_in_graph(range *root, void *native, gpumem_stream *stream,
@@ -151,7 +144,7 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
         (status = bare_begin_use(buffer_device(buffer), 0, native_stream, true, &facts, &stream)))
         return status;
     if (!stream || facts.capture || gpumem_buffer_kind(buffer) != GPUMEM_KIND_STORAGE) {
-        status = use_on_device(buffer);
+        status = buffer_use_on_device(buffer);
         if (!status && facts.capture && buffer->state != RANGE_EMPTY)
             status = use_in_graph(buffer_root(buffer), native_stream, stream, facts.capture);
     } else {
@@ -162,14 +155,10 @@ gpumem_status gpumem_buffer_record_use_on(gpumem_buffer *buffer, void *native_st
     return status;
 }
 
-/* The use may be in the graph that the buffer belongs to, or in any graph of its arena. */
 gpumem_status gpumem_buffer_record_use_anywhere(gpumem_buffer *buffer)
 {
     gpumem_status status = buffer ? buffer_check_alive(buffer) : FAIL_NULL("buffer");
-    if (status || (status = use_on_device(buffer)) || buffer->state == RANGE_EMPTY)
-        return status;
-    range *root = buffer_root(buffer);
-    return buffer_keep_until(root, buffer_pin_capture_end(root));
+    return status ? status : buffer_use_anywhere(buffer);
 }
 
 /* While a stream is in an arena the timeline must stay where it is, but the host can still wait. */

@@ -53,7 +53,11 @@ bool allocate_may_retry(gpumem_pool *pool, uint64_t size, retries *so_far)
                     graphs_have_changed(device, so_far->graph_changes)) &&
                    is_patient(so_far);
     so_far->graph_changes = graphs_count_changes(device);
-    return may_fit || allocate_wants_retry(pool, size, ++so_far->attempts);
+    if (may_fit)
+        return true;
+    /* The callback may destroy a graph, which takes one more try to collect. */
+    so_far->contested = (uint32_t)least(so_far->contested, LEAST_GRAPH_TRIES - 1);
+    return allocate_wants_retry(pool, size, ++so_far->attempts);
 }
 
 /* A pool that is in use again by now was only being compacted, or has woken. */

@@ -145,6 +145,11 @@ gpumem_status buffer_add_submissions(range *root, gpumem_stream *stream);
 /* Records that `stream` uses the buffer and, if `order`, has it wait for the previous tenant. */
 gpumem_status buffer_use(range *buffer, gpumem_stream *stream, bool order);
 
+/* Records a use by every stream of the device. The second also covers the graph that the buffer
+ * belongs to, or any graph of its arena. */
+gpumem_status buffer_use_on_device(range *buffer);
+gpumem_status buffer_use_anywhere(range *buffer);
+
 /* ---- Resources (resource.c) ---- */
 
 /* As gpumem_resource_create, without zeroing. The options are checked, and name a pool. */

@@ -135,3 +135,21 @@ gpumem_status buffer_use(range *buffer, gpumem_stream *stream, bool order)
         recorder_note_use(root, stream);
     return status;
 }
+
+gpumem_status buffer_use_on_device(range *buffer)
+{
+    timeline *everything = NULL;
+    gpumem_status status = device_timeline(buffer_device(buffer), &everything);
+    return status || buffer->state == RANGE_EMPTY
+               ? status
+               : buffer_add_use(buffer_root(buffer), everything, false);
+}
+
+gpumem_status buffer_use_anywhere(range *buffer)
+{
+    gpumem_status status = buffer_use_on_device(buffer);
+    if (status || buffer->state == RANGE_EMPTY)
+        return status;
+    range *root = buffer_root(buffer);
+    return buffer_keep_until(root, buffer_pin_capture_end(root));
+}

@@ -11,6 +11,7 @@ typedef struct graph {
     gpumem_arena *arena;
     timeline *end; /* NULL once the graph is known to be gone, which its arena may outlast */
     const bare_identity *bare; /* whose cache the arena is once the graph is gone, or NULL */
+    bool is_withheld;
     /* The manager's list and the driver. The driver lets go on a thread that may not call it back,
      * and perhaps after the device has closed, so it touches nothing of the device's. */
     atomic_uint owners;
@@ -66,7 +67,7 @@ static bool has_ended(graph *record)
 /* Whether the arena may serve later captures. It would keep a released pool from ending. */
 static bool is_cache(const graph *record)
 {
-    if (!record->bare)
+    if (!record->bare || record->is_withheld)
         return false;
     FOR_EACH (pool_lane, each, &record->arena->lanes, of_arena)
         if (pool_of(&each->lane)->is_released)
@@ -95,7 +96,7 @@ void graphs_bequeath(lane *heir)
 {
     ASSERT_HELD(RANK_MANAGER);
     for (graph *each = setup_of(heir)->device->manager->graphs; each; each = each->next)
-        inherit_from(heir, each->arena, has_ended(each) && each->bare);
+        inherit_from(heir, each->arena, has_ended(each) && !each->is_withheld);
 }
 
 static graph *find(manager *manager, uint64_t capture)
@@ -114,6 +115,19 @@ static gpumem_arena *hold_known(manager *manager, uint64_t capture, bool may_cac
     if (found && !may_cache)
         found->bare = NULL;
     return found ? arena_hold(found->arena) : NULL;
+}
+
+void graphs_withhold(const gpumem_arena *arena)
+{
+    HOLD_LOCK(&arena->device->manager->lock);
+    for (graph *each = arena->device->manager->graphs; each; each = each->next)
+        each->is_withheld |= each->arena == arena;
+}
+
+bool graphs_need_freeing_stream(const range *root)
+{
+    const lane_owner *owner = owner_of(root->lane);
+    return owner->is_for_graphs && owner->bare && !owner->bare->client;
 }
 
 timeline *graphs_pin_end(gpumem_device *device, uint64_t capture)

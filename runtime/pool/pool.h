@@ -211,10 +211,16 @@ gpumem_stream *arena_leave(gpumem_arena *arena, gpumem_stream *stream);
 gpumem_arena *arena_hold_entered(gpumem_stream *stream);
 
 /* The arena that gpumem keeps for the graph that the stream is capturing outside one, held. `cache`
- * is that stream if it is bare and its later graphs may have the memory. Otherwise it is NULL, and
- * the arena ends with the graph. */
+ * is that stream if it is bare and wants pooled storage. Otherwise it is NULL, and the arena ends
+ * with the graph, as no later graph could have that memory. */
 gpumem_status graphs_hold_arena(gpumem_device *device, void *native, gpumem_stream *cache,
                                 gpumem_arena **out);
+
+/* Keeps the storage of such an arena from later graphs until the whole device's work is over. */
+void graphs_withhold(const gpumem_arena *arena);
+
+/* Whether a later graph would rely on gpumem_free_on to tell of the work on this buffer. */
+bool graphs_need_freeing_stream(const range *root);
 
 /* What that graph's end reaches, pinned; or NULL if gpumem keeps no arena for the capture. */
 timeline *graphs_pin_end(gpumem_device *device, uint64_t capture);

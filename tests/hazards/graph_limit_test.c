@@ -153,3 +153,43 @@ PLAIN_TEST(bare_fake, a_pool_for_each_graph_does_not_pile_up_memory)
     await_no_memory(&rig);
     rig_close(&rig);
 }
+
+typedef struct graph_cache {
+    void *graphs[12];
+    size_t count;
+} graph_cache;
+
+/* It is slow, so that the request outlasts the time that other threads' graphs could cost it. */
+static int evict_a_graph(void *context, gpumem_kind kind, uint64_t size, uint32_t attempt)
+{
+    (void)kind, (void)size, (void)attempt;
+    graph_cache *cache = context;
+    if (!cache->count)
+        return 0;
+    DRIVER(destroy_executable, cache->graphs[--cache->count]);
+    usleep(200000);
+    return 1;
+}
+
+PLAIN_TEST(bare_fake, each_graph_that_the_callback_destroys_makes_room)
+{
+    need_fake();
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    graph_cache cache = {0};
+    void *native = native_stream_create();
+    native_context_enter(0);
+    for (; cache.count < COUNT(cache.graphs); cache.count++) {
+        DRIVER(begin, native, MODE_RELAXED);
+        cycle(&rig, native, SIZE);
+        cache.graphs[cache.count] = finish_capture(native);
+    }
+    set_budget(&rig, cache.count * SIZE);
+    gpumem_device_set_oom_callback(rig.device, evict_a_graph, &cache);
+    cycle(&rig, native, cache.count * SIZE);
+    EQUAL(cache.count, 0);
+    native_context_leave(0);
+    native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}

@@ -150,6 +150,57 @@ PLAIN_TEST(bare, a_later_graph_does_not_get_a_released_buffer_that_is_still_read
     }
 }
 
+PLAIN_TEST(bare, a_later_graph_does_not_get_a_buffer_that_was_adopted_or_found)
+{
+    need_cuda_or_hip();
+    for (int is_found = 0; is_found < 2; is_found++) {
+        rig rig = rig_open("auto", "");
+        void *native = native_stream_create();
+        void *output = capture_output(&rig, native, SIZE);
+        await_notice();
+        gpumem_buffer *handle = NULL;
+        if (is_found) {
+            MUST(gpumem_buffer_find(rig.device, (uintptr_t)output, &handle));
+            MUST(gpumem_free_on(rig.device, native, output));
+            MUST(gpumem_device_sync(rig.device));
+        } else {
+            MUST(gpumem_buffer_adopt(rig.device, (uintptr_t)output, SIZE, &handle));
+        }
+        gate *gate = hold_bare(&rig, native);
+        gpumem_buffer_release(handle);
+        void *next = capture_output(&rig, native, SIZE);
+        CHECK(are_apart((uintptr_t)next, (uintptr_t)output));
+        LET_GO(gate);
+        MUST(gpumem_free_on(rig.device, native, next));
+        native_stream_destroy(native);
+        await_no_memory(&rig);
+        rig_close(&rig);
+    }
+}
+
+PLAIN_TEST(bare, a_graphs_pinned_memory_does_not_keep_its_storage_from_the_next)
+{
+    need_cuda_or_hip();
+    rig rig = rig_open("auto", "");
+    void *native = native_stream_create();
+    gpumem_alloc_options options = {.struct_size = sizeof options, .kind = GPUMEM_KIND_PINNED};
+    native_context_enter(0);
+    for (int i = 0; i < 40; i++) {
+        gpumem_buffer *pinned = NULL;
+        DRIVER(begin, native, MODE_GLOBAL);
+        cycle(&rig, native, SIZE);
+        MUST(gpumem_alloc_on(rig.device, native, KIB, &options, &pinned));
+        gpumem_buffer_release(pinned);
+        DRIVER(destroy_executable, finish_capture(native));
+        await_notice();
+    }
+    native_context_leave(0);
+    AT_MOST(storage(&rig).peak_reserved_bytes, 4 * SIZE);
+    native_stream_destroy(native);
+    await_no_memory(&rig);
+    rig_close(&rig);
+}
+
 PLAIN_TEST(bare, buffers_of_a_graph_for_each_step_take_bounded_memory)
 {
     need_cuda_or_hip();
